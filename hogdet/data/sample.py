@@ -1,0 +1,40 @@
+"""The one sample type that every reader produces."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """An image, decoded on demand, and everything known to be in it.
+
+    Attributes:
+        name: Unique within its split. Result files call the image by it.
+        image: Returns the upright picture as uint8 `[3, H, W]`. Safe to call from several threads.
+        size: `(H, W)` of that picture.
+        boxes: float32 `[N, 4]`, 0-based half-open xyxy.
+        labels: The class name of each box.
+        difficult: bool `[N]`. Such a box is neither a positive nor background, and is not scored.
+        crowd: bool `[N]`. A difficult box that covers many objects.
+    """
+
+    name: str
+    image: Callable[[], Tensor]
+    size: tuple[int, int]
+    boxes: Tensor
+    labels: tuple[str, ...]
+    difficult: Tensor
+    crowd: Tensor
+
+
+@dataclass(frozen=True)
+class Splits:
+    """A dataset. `val` and `test` may be empty; `notes` says what reading it repaired or assumed."""
+
+    name: str
+    train: list[Sample]
+    val: list[Sample]
+    test: list[Sample]
+    notes: list[str] = field(default_factory=list)
