@@ -18,6 +18,7 @@ class Sample:
         labels: The class name of each box.
         difficult: bool `[N]`. Such a box is neither a positive nor background, and is not scored.
         crowd: bool `[N]`. A difficult box that covers many objects.
+        id: The image's id in a COCO file, which COCO result files refer to.
     """
 
     name: str
@@ -27,14 +28,21 @@ class Sample:
     labels: tuple[str, ...]
     difficult: Tensor
     crowd: Tensor
+    id: int | str | None = None
 
 
 @dataclass(frozen=True)
 class Splits:
-    """A dataset. `val` and `test` may be empty; `notes` says what reading it repaired or assumed."""
+    """A dataset. `val` and `test` may be empty.
+
+    Attributes:
+        notes: What reading it repaired or assumed, a line each.
+        category_ids: COCO's id for each class name. Where splits disagree, the last one read decides.
+    """
 
     name: str
     train: list[Sample]
     val: list[Sample]
     test: list[Sample]
     notes: list[str] = field(default_factory=list)
+    category_ids: dict[str, int] = field(default_factory=dict)

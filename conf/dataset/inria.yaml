@@ -1,0 +1,5 @@
+format: inria
+root: ???
+train: null
+val: null
+test: null

@@ -1,0 +1,5 @@
+format: pascal_txt
+root: ???
+train: null
+val: null
+test: null

@@ -1,0 +1,5 @@
+format: voc
+root: ???
+train: null
+val: null
+test: null

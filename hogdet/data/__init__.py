@@ -1,0 +1,8 @@
+"""One sample type, image reading, and a reader for each annotation format."""
+
+from hogdet.data.classes import select_classes
+from hogdet.data.datasets import read_dataset
+from hogdet.data.images import read_image
+from hogdet.data.sample import Sample, Splits
+
+__all__ = ["Sample", "Splits", "read_dataset", "read_image", "select_classes"]

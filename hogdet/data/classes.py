@@ -1,0 +1,27 @@
+"""Which classes to train."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from hogdet.data.sample import Sample
+from hogdet.data.text import tidy
+from hogdet.errors import HogdetError
+
+
+def select_classes(samples: Iterable[Sample], names: Sequence[str] | None = None) -> list[str]:
+    """Check `names` against the data. By default, every class with a box that is not difficult, sorted."""
+    counts = Counter(
+        label
+        for sample in samples
+        for label, difficult in zip(sample.labels, sample.difficult.tolist(), strict=True)
+        if not difficult
+    )
+    if not counts:
+        raise HogdetError("The images have no boxes to learn from, or only difficult ones. Check the labels.")
+    if not names:
+        return sorted(counts)
+    wanted = [tidy(str(name)) for name in ([names] if isinstance(names, str) else names)]
+    if missing := [name for name in wanted if name not in counts]:
+        present = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
+        raise HogdetError(f"No boxes of class {', '.join(map(repr, missing))}. The data has: {present}.")
+    return list(dict.fromkeys(wanted))

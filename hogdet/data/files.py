@@ -1,0 +1,95 @@
+"""Listing folders, and finding the image that an annotation means."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from hogdet.data.notes import some
+from hogdet.data.text import tidy
+from hogdet.errors import HogdetError
+
+IMAGE_SUFFIXES = frozenset(
+    {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
+IMAGE_FOLDERS = ("JPEGImages", "PNGImages", "images")
+
+
+def list_files(folder: Path, suffixes: Collection[str], depth: int = 0) -> list[Path]:
+    """The files with these suffixes, in any case, down to `depth` folders below `folder`."""
+    files = [folder / name for name in _names(folder) if os.path.splitext(name)[1].lower() in suffixes]
+    if depth:
+        files += [file for child in list_folders(folder) for file in list_files(child, suffixes, depth - 1)]
+    return files
+
+
+def list_folders(folder: Path) -> list[Path]:
+    return [folder / name for name in _names(folder, folders=True)]
+
+
+def subfolder(folder: Path, *names: str) -> Path | None:
+    """The first of these subfolders that exists, in any case."""
+    children = {child.name.lower(): child for child in list_folders(folder)}
+    return next((children[name.lower()] for name in names if name.lower() in children), None)
+
+
+def descend(root: Path, *landmarks: str) -> Path:
+    """The folder that holds one of the `landmarks`: `root`, or the only one a level or two below."""
+    level = [root]
+    for _ in range(3):
+        found = [folder for folder in level if subfolder(folder, *landmarks)]
+        if len(found) > 1:
+            names = some([str(folder.relative_to(root)) for folder in found])
+            raise HogdetError(f"{root} holds several datasets ({names}). Set root to one of them.")
+        if found:
+            return found[0]
+        level = [child for folder in level for child in list_folders(folder)]
+    return root
+
+
+def _names(folder: Path, folders: bool = False) -> list[str]:
+    """Sorted names of the files or the subfolders, without what operating systems leave behind."""
+    if not os.path.isdir(folder):
+        return []
+    try:
+        with os.scandir(folder) as children:
+            names = [child.name for child in children if child.is_dir() == folders]
+    except OSError as error:
+        raise HogdetError(f"{folder}: {error.strerror}.") from None
+    return sorted(name for name in names if not name.startswith((".", "__MACOSX")))
+
+
+def stem_key(name: str) -> str:
+    """What the spellings of one image's name share. Only an image suffix is cut, as names hold dots."""
+    stem, suffix = os.path.splitext(name)
+    return tidy(stem if suffix.lower() in IMAGE_SUFFIXES else name).casefold()
+
+
+class ImageFinder:
+    """Finds images whose names were written on another machine, or before they were converted."""
+
+    def __init__(self) -> None:
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
+
+    def find(self, names: Sequence[str], folders: Sequence[Path], where: str) -> Path:
+        """The first of `names` that is in one of `folders`, dropping leading folders from it as needed."""
+        for name in names:
+            *parents, base = name.strip().replace("\\", "/").split("/")
+            for start in range(len(parents) + 1):
+                prefix = "".join(f"{parent}/" for parent in parents[start:])
+                for folder in folders:
+                    if found := self._look(folder / prefix if prefix else folder, base, where):
+                        return found
+        places = some([str(folder) for folder in folders if os.path.isdir(folder)])
+        raise HogdetError(f"{where}: no image {names[0]!r} in {places}. Check root, or remove the entry.")
+
+    def _look(self, folder: Path, name: str, where: str) -> Path | None:
+        if folder not in self._listings:
+            self._listings[folder] = defaultdict(list)
+            for file in list_files(Path(os.path.normpath(folder)), IMAGE_SUFFIXES):
+                self._listings[folder][stem_key(file.name)].append(file)
+        found = self._listings[folder].get(stem_key(name), [])
+        found = [file for file in found if tidy(file.name) == tidy(name)] or found
+        if len(found) > 1:
+            raise HogdetError(f"{where}: the image could be {found[0]} or {found[1]}. Remove one of them.")
+        return found[0] if found else None

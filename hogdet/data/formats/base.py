@@ -1,0 +1,40 @@
+"""What every annotation format provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+
+from hogdet.data.entries import Entry
+from hogdet.data.files import IMAGE_FOLDERS, ImageFinder
+from hogdet.data.notes import Notes
+
+
+class Format(ABC):
+    """A dataset on disk. A subclass's keyword-only arguments are the format's options."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.notes = Notes()
+        self.images = ImageFinder()
+        self.category_ids: dict[str, int] = {}
+
+    @abstractmethod
+    def splits(self) -> dict[str, Path]:
+        """The file or folder of each split that is present, by name."""
+
+    @abstractmethod
+    def read(self, split: Path) -> list[Entry]:
+        """Parse one split, without opening its images."""
+
+    def by_name(self, files: Iterable[Path]) -> dict[str, Path]:
+        """Name annotation files by their path below the root, without the suffix."""
+        return {file.relative_to(self.root).with_suffix("").as_posix(): file for file in files}
+
+    def image_folders(self, file: Path, *split_names: str) -> list[Path]:
+        """Where the images of an annotation file may be, the most specific place first."""
+        bases = (
+            [file.parent, self.root] if file.parent.is_relative_to(self.root) else [self.root, file.parent]
+        )
+        folders = [base / name for base in bases for name in ("", *IMAGE_FOLDERS)]
+        folders += [folder / name for name in (*split_names, file.stem) for folder in folders]
+        return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
