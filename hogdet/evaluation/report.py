@@ -1,0 +1,68 @@
+"""The scores of every class, and their summary for metrics.json."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from hogdet.data.sample import Sample
+from hogdet.evaluation import curves
+from hogdet.evaluation.matching import Matches, match_classes
+from hogdet.evaluation.tables import Detections
+
+_AVERAGED = ("ap11", "ap_area", "log_average_miss_rate", "best_f1", "f1")
+
+
+@dataclass(frozen=True)
+class Report:
+    """The matches of each class by name, and the threshold at which "f1" is measured."""
+
+    matches: dict[str, Matches]
+    images: int
+    score_thresh: float
+
+    def metrics(self) -> dict[str, Any]:
+        """Means over the classes that have objects, and each class's own figures under "classes".
+
+        APs are percentages; miss rates and F1 are fractions. What is undefined is None, never NaN.
+        """
+        classes = {name: self._figures(matches) for name, matches in self.matches.items()}
+        scored = [figures for figures in classes.values() if figures["objects"]]
+        means = {key: fmean(figures[key] for figures in scored) if scored else None for key in _AVERAGED}
+        objects = sum(matches.objects for matches in self.matches.values())
+        return {"images": self.images, "objects": objects, **means, "classes": classes}
+
+    def _figures(self, matches: Matches) -> dict[str, Any]:
+        best_f1, best_threshold = curves.best_f1(matches)
+        return without_nan(
+            {
+                "objects": matches.objects,
+                "detections": len(matches.scores),
+                "ap11": 100 * curves.ap11(matches),
+                "ap_area": 100 * curves.ap_area(matches),
+                "log_average_miss_rate": curves.log_average_miss_rate(matches),
+                "best_f1": best_f1,
+                "best_f1_thresh": best_threshold,
+                "f1": curves.f1_at(matches, self.score_thresh),
+            }
+        )
+
+
+def score(
+    samples: Sequence[Sample],
+    detections: Detections,
+    classes: Sequence[str],
+    score_thresh: float,
+    iou: float = 0.5,
+) -> Report:
+    """Score `detections`, one dict for each of `samples`, by the PASCAL VOC rules.
+
+    `score_thresh` only sets where "f1" is measured. Pass the low-scoring detections too: AP needs them.
+    """
+    return Report(match_classes(samples, detections, classes, classes, iou), len(samples), score_thresh)
+
+
+def without_nan(figures: dict[str, float]) -> dict[str, float | None]:
+    """The figures with None for NaN, which JSON cannot hold."""
+    return {key: None if math.isnan(value) else value for key, value in figures.items()}
