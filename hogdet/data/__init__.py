@@ -4,5 +4,6 @@ from hogdet.data.classes import select_classes
 from hogdet.data.datasets import read_dataset
 from hogdet.data.images import read_image
 from hogdet.data.sample import Sample, Splits
+from hogdet.data.torch_datasets import from_torch
 
-__all__ = ["Sample", "Splits", "read_dataset", "read_image", "select_classes"]
+__all__ = ["Sample", "Splits", "from_torch", "read_dataset", "read_image", "select_classes"]

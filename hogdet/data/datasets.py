@@ -38,6 +38,7 @@ def read_dataset(
         >>> len(splits.train), len(splits.val), len(splits.test)
         (90, 30, 60)
     """
+    val, test = (0.0 if choice == 0 and choice is not False else choice for choice in (val, test))
     if format == "synthetic":
         _check_options(format, synthetic_splits, options)
         return synthetic_splits(train, val, test, seed, **options)

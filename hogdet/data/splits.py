@@ -31,37 +31,39 @@ def read_splits(
     """The three splits. Skipping one with False never moves images into another."""
     choices = {"train": train, "val": val, "test": test}
     sources = _sources(dataset, choices)
-    if is_fraction(train):
-        raise HogdetError(f"train={train}: expected a split name or a file.")
-    if train is not False and "train" not in sources:
+    if "train" not in sources and train is not False:
         raise HogdetError(f"{dataset.root}: found no training split. {_advice(dataset, 'train')}")
+    fractions = {role: choice for role in ("test", "val") if isinstance(choice := choices[role], float)}
+    undivided = not train and not isinstance(test, float) and "test" not in sources
 
-    fractions = {role: choice for role, choice in choices.items() if isinstance(choice, float)}
-    undivided = not train and not test and "test" not in sources
-    entries = {role: dataset.read(path) for role, path in sources.items() if choices[role] is not False}
-    pool = entries.get("train")
-    if pool is None:
-        pool = dataset.read(sources["train"]) if "train" in sources and (fractions or undivided) else []
-    if undivided and len(pool) >= _FEWEST_TO_HOLD_OUT:
-        fractions["test"] = _TEST_FRACTION
-        dataset.notes.say("Found no test split. Name one with test=, or name train= to train on every image.")
-    for role in ("test", "val"):
-        if role in fractions:
-            kept, held = hold_out(sorted({entry.path for entry in pool}), fractions[role], seed)
-            entries[role], pool = _only(pool, held), _only(pool, kept)
+    entries: dict[str, list[Entry]] = {role: [] for role in choices}
+    for role, choice in choices.items():
+        feeds_others = role == "train" and (fractions or undivided)
+        if role in sources and (choice is not False or feeds_others):
+            entries[role] = dataset.read(sources[role])
+            if not entries[role] and (choice or role == "train"):
+                raise HogdetError(
+                    f"{sources[role]}: no images in the {role} split. Check root and the format."
+                )
+
+    if undivided and len(_images(entries["train"])) >= _FEWEST_TO_HOLD_OUT:
+        fractions = {"test": _TEST_FRACTION} | fractions
+        dataset.notes.say("Found no test split. Name one with test=, or set test=0 to train on every image.")
+    for role, fraction in fractions.items():
+        pool = entries["train"]
+        held = set(hold_out(sorted(_images(pool)), fraction, seed)[1])
+        entries[role] = [entry for entry in pool if entry.path in held]
+        entries["train"] = [entry for entry in pool if entry.path not in held]
+        if held:
             dataset.notes.say(f"Held out {len(held)} training images as {role}, with seed {seed}.")
-    entries["train"] = pool
+    for role in ("val", "test"):
+        for image in sorted(_images(entries["train"]) & _images(entries[role])):
+            dataset.notes.count(f"Images in both train and {role}, which inflates AP", image)
 
-    entries = {role: entries.get(role, []) if choice is not False else [] for role, choice in choices.items()}
-    _check(dataset, entries, sources, choices)
-    train_samples, val_samples, test_samples = (
-        to_samples(split, dataset.notes) for split in entries.values()
-    )
-    return train_samples, val_samples, test_samples
+    def samples(role: str) -> list[Sample]:
+        return [] if choices[role] is False else to_samples(entries[role], dataset.notes)
 
-
-def is_fraction(choice: Choice) -> bool:
-    return isinstance(choice, float)
+    return samples("train"), samples("val"), samples("test")
 
 
 def hold_out(items: Sequence[T], fraction: float, seed: int) -> tuple[list[T], list[T]]:
@@ -73,9 +75,8 @@ def hold_out(items: Sequence[T], fraction: float, seed: int) -> tuple[list[T], l
     return [item for i, item in enumerate(items) if i not in held], [items[i] for i in sorted(held)]
 
 
-def _only(entries: list[Entry], images: list[Path]) -> list[Entry]:
-    wanted = set(images)
-    return [entry for entry in entries if entry.path in wanted]
+def _images(entries: list[Entry]) -> set[Path]:
+    return {entry.path for entry in entries}
 
 
 def _sources(dataset: Format, choices: dict[str, Choice]) -> dict[str, Path]:
@@ -84,40 +85,40 @@ def _sources(dataset: Format, choices: dict[str, Choice]) -> dict[str, Path]:
     named = {
         role: _named(dataset, present, role, str(choice))
         for role, choice in choices.items()
-        if choice and not is_fraction(choice)
+        if choice and (role == "train" or not isinstance(choice, float))
     }
-    free = {name: path for name, path in present.items() if not any(map(path.samefile, named.values()))}
-    sources = dict(named)
-    for role, choice in choices.items():
-        if not choice and not is_fraction(choice) and (path := _usual(free, role, choice is None)):
-            sources[role] = path
+    free = {name: path for name, path in present.items() if path not in named.values()}
+    unnamed = [role for role, choice in choices.items() if choice is None or choice is False]
+    usual = {role: path for role in unnamed if (path := _usual(free, role, choices[role] is None))}
+    if not usual and "train" in unnamed and (len(free) == 1 or "all" in free):
+        usual["train"] = free.get("all") or next(iter(free.values()))
+    sources = usual | named
 
-    if "train" in sources and "trainval" in sources["train"].stem.lower():
-        if "val" not in named:
-            sources.pop("val", None)
-        elif "train" not in named and "train" in free and sources["val"] == present.get("val"):
+    if "train" in sources and "trainval" in sources["train"].stem.lower():  # it contains val
+        if "val" in usual:
+            del sources["val"]
+        elif "train" in usual and "train" in free and "val" in present.keys() - free.keys():
             sources["train"] = free["train"]
-    if "train" not in sources and not sources.keys() - named.keys():
-        if len(free) == 1 or ("all" in free and not named):
-            sources["train"] = free.get("all", next(iter(free.values())))
-    if "val" in sources and "val" not in named and "test" not in sources and not choices["test"]:
+    if "val" in sources and "val" in usual and "test" in unnamed and "test" not in sources:
         sources["test"] = sources.pop("val")
-        dataset.notes.say(f"Found no test split, so {sources['test'].name} serves as one.")
+        dataset.notes.say("Found no test split, so the validation split serves as one.")
     return sources
 
 
 def _named(dataset: Format, present: dict[str, Path], role: str, name: str) -> Path:
-    for known, path in present.items():
-        if known.lower() == name.lower():
-            return path
-    for path in (dataset.root / name, Path(name).expanduser()):
-        if os.path.exists(path):
-            return path
+    """A split by its name, a file, a split by part of its name (`val2017`), or a folder."""
+    exact = [path for known, path in present.items() if known.lower() == name.lower()]
+    places = [Path(os.path.abspath(path)) for path in (dataset.root / name, os.path.expanduser(name))]
+    part = re.compile(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z])", re.IGNORECASE)
+    alike = [path for known, path in present.items() if part.search(known)]
+    candidates = [*exact, *filter(os.path.isfile, places), *alike * (len(alike) == 1)]
+    if found := candidates or list(filter(os.path.isdir, places)):
+        return found[0]
     raise HogdetError(f"{role}={name}: no such split or file in {dataset.root}. {_advice(dataset, role)}")
 
 
 def _usual(present: dict[str, Path], role: str, needed: bool) -> Path | None:
-    """The split called by one of the role's usual names, or else the only one with such a word in its name."""
+    """The split with one of the role's usual names, or else the only one with such a word in its name."""
     lowered = {name.lower(): path for name, path in present.items()}
     for name in _USUAL_NAMES[role]:
         if name in lowered:
@@ -131,15 +132,3 @@ def _usual(present: dict[str, Path], role: str, needed: bool) -> Path | None:
 def _advice(dataset: Format, role: str) -> str:
     names = sorted(dataset.splits(), key=len)
     return f"Set {role}= to a file or one of: {some(names, 8)}." if names else "Check root and the format."
-
-
-def _check(
-    dataset: Format, entries: dict[str, list[Entry]], sources: dict[str, Path], choices: dict[str, Choice]
-) -> None:
-    for role, path in sources.items():
-        if not entries[role] and (choices[role] or (role == "train" and choices[role] is None)):
-            raise HogdetError(f"{path}: no images in the {role} split. Check root and the format.")
-    trained = {entry.path for entry in entries["train"]}
-    for role in ("val", "test"):
-        for image in sorted(trained & {entry.path for entry in entries[role]}):
-            dataset.notes.count(f"Images in both train and {role}, which inflates AP", image)

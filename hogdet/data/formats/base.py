@@ -24,7 +24,7 @@ class Format(ABC):
 
     @abstractmethod
     def read(self, split: Path) -> list[Entry]:
-        """Parse one split, without opening its images."""
+        """Parse one split."""
 
     def by_name(self, files: Iterable[Path]) -> dict[str, Path]:
         """Name annotation files by their path below the root, without the suffix."""

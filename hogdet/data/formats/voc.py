@@ -8,6 +8,8 @@ from hogdet.data.formats.per_image import PerImageFormat
 from hogdet.data.text import declared_size, flag, number, read_xml
 from hogdet.errors import HogdetError
 
+CORNERS = "xmin", "ymin", "xmax", "ymax"
+
 
 class Voc(PerImageFormat):
     suffix = ".xml"
@@ -16,20 +18,16 @@ class Voc(PerImageFormat):
         annotation = read_xml(file)
         if annotation.tag.lower() != "annotation":
             raise HogdetError(f"{file}: holds <{annotation.tag}>, not VOC's <annotation>. Check the format.")
-        boxes, size = voc_boxes(annotation, str(file))
+        objects = enumerate(annotation.findall("object"), 1)
+        boxes = [_box(item, f"{file}, object {index}") for index, item in objects]
+        size = declared_size(annotation.findtext("size/height"), annotation.findtext("size/width"))
         image = self.images.find([file.stem, annotation.findtext("filename", "")], folders, str(file))
         return Entry(image, boxes, size, first_pixel=1)
 
 
-def voc_boxes(annotation: Element, where: str) -> tuple[list[Box], tuple[int, int] | None]:
-    boxes = []
-    for index, item in enumerate(annotation.findall("object"), 1):
-        place = f"{where}, object {index}"
-        corners = item.find("bndbox")
-        if corners is None:
-            raise HogdetError(f"{place}: no <bndbox>. Add one, or remove the object.")
-        x0, y0, x1, y1 = (
-            number(corners.findtext(t), f"{place}, <{t}>") for t in ("xmin", "ymin", "xmax", "ymax")
-        )
-        boxes.append(Box(item.findtext("name", ""), x0, y0, x1, y1, flag(item.findtext("difficult"), place)))
-    return boxes, declared_size(annotation.findtext("size/height"), annotation.findtext("size/width"))
+def _box(item: Element, where: str) -> Box:
+    corners = item.find("bndbox")
+    if corners is None:
+        raise HogdetError(f"{where}: no <bndbox>. Add one, or remove the object.")
+    x0, y0, x1, y1 = (number(corners.findtext(tag), f"{where}, <{tag}>") for tag in CORNERS)
+    return Box(item.findtext("name", ""), x0, y0, x1, y1, flag(item.findtext("difficult"), where))

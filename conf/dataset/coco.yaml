@@ -1,0 +1,5 @@
+format: coco
+root: ???
+train: null
+val: null
+test: null

@@ -1,0 +1,6 @@
+format: crops
+root: ???
+train: null
+val: null
+test: null
+label: null

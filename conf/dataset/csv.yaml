@@ -1,0 +1,7 @@
+format: csv
+root: ???
+train: null
+val: null
+test: null
+one_based: false
+label_column: null

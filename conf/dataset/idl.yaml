@@ -1,0 +1,6 @@
+format: idl
+root: ???
+train: null
+val: null
+test: null
+label: object

@@ -1,0 +1,6 @@
+format: imglab
+root: ???
+train: null
+val: null
+test: null
+label: object

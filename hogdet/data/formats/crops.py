@@ -1,0 +1,79 @@
+"""Folders `pos` and `neg` of tight crops, and optionally whole scenes in a CSV file to test on."""
+
+from pathlib import Path
+
+from hogdet.data.entries import UNNAMED, Box, Entry
+from hogdet.data.files import IMAGE_SUFFIXES, list_files, list_folders, subfolder
+from hogdet.data.formats.base import Format
+from hogdet.data.formats.csv import Csv
+from hogdet.data.images import read_header
+from hogdet.data.notes import some
+from hogdet.errors import HogdetError
+
+_POSITIVE, _NEGATIVE = ("pos", "positive", "positives"), ("neg", "negative", "negatives")
+
+
+class Crops(Format):
+    """`label` is the crops' class. By default it is the only class of a CSV file in the root.
+
+    Features need pixels around a box, so crops are padded by reflection. Negatives are padded too, or
+    a mirrored border would be the mark of the class.
+    """
+
+    def __init__(self, root: Path, *, label: str | None = None) -> None:
+        super().__init__(root)
+        self.scenes = Csv(root)
+        self.scenes.notes = self.notes
+        self.tables = self.by_name(list_files(root, {".csv"}))
+        self.label = self._class_in_tables() if label is None else str(label)
+
+    def splits(self) -> dict[str, Path]:
+        folders = [("train", self.root), *((folder.name, folder) for folder in list_folders(self.root))]
+        return self.tables | {name: folder for name, folder in folders if subfolder(folder, *_POSITIVE)}
+
+    def read(self, split: Path) -> list[Entry]:
+        if not split.is_dir():
+            return self._read_scenes(split)
+        whole = Box(self.label, 0, 0, 1, 1)
+        positives = [
+            Entry(path, [whole], relative=True, margin=_margin(path)) for path in _images(split, _POSITIVE)
+        ]
+        if not positives:
+            raise HogdetError(f"{split}: no images in a folder 'pos'. Put the crops of the object there.")
+        widest = max(entry.margin for entry in positives)
+        return positives + [
+            Entry(path, margin=min(_margin(path), widest)) for path in _images(split, _NEGATIVE)
+        ]
+
+    def _class_in_tables(self) -> str:
+        try:
+            entries = [entry for file in self.tables.values() for entry in Csv(self.root).read(file)]
+        except HogdetError:  # reported if the table is read as a split
+            return UNNAMED
+        labels = _labels(entries)
+        return labels[0] if len(labels) == 1 else UNNAMED
+
+    def _read_scenes(self, file: Path) -> list[Entry]:
+        entries = self.scenes.read(file)
+        labels = _labels(entries)
+        if len(labels) == 1:
+            for entry in entries:
+                entry.boxes = [box._replace(label=self.label) for box in entry.boxes]
+        elif labels and self.label not in labels:
+            raise HogdetError(
+                f"{file} has the classes {some(labels)}. Set label to the one that the crops show."
+            )
+        return entries
+
+
+def _images(split: Path, names: tuple[str, ...]) -> list[Path]:
+    folder = subfolder(split, *names)
+    return list_files(folder, IMAGE_SUFFIXES, depth=2) if folder else []
+
+
+def _margin(crop: Path) -> int:
+    return min(read_header(crop).size) // 2
+
+
+def _labels(entries: list[Entry]) -> list[str]:
+    return sorted({box.label for entry in entries for box in entry.boxes})
