@@ -1,0 +1,79 @@
+"""Grids of cells over pyramid levels, packed into one 2-D plane.
+
+Each row of a `grids` table is (offset, height, width) of a level in `pixels`, the cell size, the grid's (rows,
+columns), and the (top, left) of its first cell in the plane. Levels are extended by repeating their edges.
+
+A plane of features is uint8 `[H, W, depth]`, where 255 stands for 1.0. Its last channel is 255 in cells that
+were computed. All other cells are zero throughout, and serve as padding.
+"""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hogdet.ops.dispatch import primitive
+from hogdet.ops.resizing import level
+
+DEPTH_STEP = 32  # a plane's depth is a multiple of this
+MAX_CELL = 16  # larger cells would overflow int32 votes
+
+Ballots = Callable[[Tensor], tuple[Tensor, Tensor]]
+
+
+def vote(
+    pixels: Tensor, grids: Tensor, shape: list[int], ballots: Ballots, bins: int, margin: int, bilinear: bool
+) -> Tensor:
+    """Sum every pixel's ballots into the four nearest cells, giving int32 `[*shape, bins]`.
+
+    `ballots` maps int32 `[3, h + 2 * margin, w + 2 * margin]` pixels to bins and weights, each `[B, h, w]`.
+    A pixel's four shares of a ballot add up to `(2 * cell) ** 2`.
+    """
+    plane = pixels.new_zeros((*shape, bins), dtype=torch.int32)
+    for offset, height, width, cell, rows, columns, top, left in grids.tolist():
+        ys, xs = (
+            torch.arange(-margin, (n + 1) * cell + margin, device=pixels.device) + cell // 2 - cell
+            for n in (rows, columns)
+        )
+        image = level(pixels, offset, height, width)[:, ys.clamp(0, height - 1)][..., xs.clamp(0, width - 1)]
+        chosen, weights = ballots(image.int())
+
+        # All pixels of a block between four cell centres vote for those four cells.
+        y, x = (torch.arange((n + 1) * cell, device=pixels.device) for n in (rows, columns))
+        index = ((y[:, None] // cell * (columns + 2) + x // cell) * bins + chosen).flatten()
+        shares = torch.tensor(far_shares(cell, bilinear), dtype=torch.int32, device=pixels.device)
+        down, right = shares[y % cell, None], shares[x % cell]
+        sums = plane.new_zeros((rows + 2) * (columns + 2) * bins)
+        for dy, share_y in enumerate((2 * cell - down, down)):
+            for dx, share_x in enumerate((2 * cell - right, right)):
+                votes = (weights * share_y * share_x).expand_as(chosen).flatten()
+                sums.scatter_add_(0, index + (dy * (columns + 2) + dx) * bins, votes)
+        plane[top : top + rows, left : left + columns] = sums.view(rows + 2, columns + 2, bins)[1:-1, 1:-1]
+    return plane
+
+
+def far_shares(cell: int, bilinear: bool) -> list[int]:
+    """Out of `2 * cell`, what each pixel along a block gives to the cell at the block's far end."""
+    shares = range(1 - cell % 2, 2 * cell, 2)
+    return [share if bilinear else 2 * cell * (share > cell) for share in shares]
+
+
+def write_features(plane: Tensor, first: int, wanted: Tensor, values: Tensor) -> None:
+    """Store float `[H, W, D]` values as bytes from channel `first` on, in the `wanted` cells."""
+    plane[..., first : first + values.shape[-1]] = (values * 255 + 0.5).clamp(max=255) * wanted[..., None]
+    plane[..., -1] = wanted * 255
+
+
+@primitive("cpu")
+def blank_plane(wanted: Tensor, depth: int) -> Tensor:
+    """Zeros of `[*wanted.shape, depth]`. The CPU kernel leaves untouched memory to the operating system."""
+    return wanted.new_zeros((*wanted.shape, depth), dtype=torch.uint8)
+
+
+@primitive("cpu", mutates=("mask",))
+def cover(mask: Tensor, corners: Tensor, height: int, width: int) -> None:
+    """Set rectangles of a bool `[H, W]` mask, given the flat indices of their top left `corners`."""
+    marks = mask.new_zeros(mask.numel(), dtype=torch.float32).index_fill_(0, corners, 1)
+    marks = F.pad(marks.view(1, *mask.shape), (width - 1, 0, height - 1, 0))
+    mask |= F.max_pool2d(F.max_pool2d(marks, (1, width), 1), (height, 1), 1)[0] > 0

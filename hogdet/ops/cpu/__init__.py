@@ -1,0 +1,1 @@
+"""Numba kernels. Each has the module, name and signature of its definition one folder up."""

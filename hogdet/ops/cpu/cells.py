@@ -1,0 +1,131 @@
+"""What the two histogram kernels share.
+
+A block is the square of pixels between four cell centres: block (i, j) votes for rows i - 1 and i and columns
+j - 1 and j of the grid. Kernels go along runs of blocks, so cells that nobody wants cost nothing.
+"""
+
+import functools
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hogdet.ops.cells import MAX_CELL, far_shares
+from hogdet.ops.cpu.launch import Array, as_array, helper, kernel
+from hogdet.ops.cpu.simd import cast, load, splat, store
+from hogdet.ops.patterns import ONE, ONE_BITS
+
+LANES = 32
+RUN_PIXELS = 320  # a run's pixels, codes and votes stay in the first-level cache
+NO_PLANE, NO_COUNTS = np.empty((0, 0, 0), np.uint8), np.empty((0, 0, 0), np.int32)
+
+
+@functools.cache
+def share_table(bilinear: bool) -> Array:
+    """`far_shares` for every cell size."""
+    return np.array([far_shares(c, bilinear) + [0] * (MAX_CELL - c) for c in range(MAX_CELL + 1)], np.int64)
+
+
+def bands_of(grids: Tensor) -> Array:
+    """Pieces of work (grid, first row, end row), tall enough that their shared edges cost little."""
+    rows = as_array(grids)[:, 4]
+    tallest = min(max(int(rows.sum()) // (6 * torch.get_num_threads()), 8), 64)
+    bands = [
+        (g, top, min(top + tallest, n)) for g, n in enumerate(rows.tolist()) for top in range(0, n, tallest)
+    ]
+    return np.array(bands, np.int64).reshape(-1, 3)
+
+
+@helper
+def mark_blocks(wanted: Array, grid: Array, first: int, end: int, halo: int, blocks: Array) -> bool:
+    """Flag the blocks that touch wanted cells in rows `first` to `end`, or lie within `halo` of one that does."""
+    columns, top, left = grid[5], grid[6], grid[7]
+    for j in range(columns + 1):
+        blocks[j] = False
+    found = False
+    for y in range(first, end):
+        row = wanted[top + y, left : left + columns]
+        for shift in range(2 + 2 * halo):
+            flags = blocks[max(shift - halo, 0) :]
+            cells = row[max(halo - shift, 0) :]
+            for j in range(len(cells)):
+                flags[j] |= cells[j]
+    for j in range(columns + 1):
+        found |= blocks[j]
+    return found
+
+
+@helper
+def next_run(blocks: Array, start: int, grid: Array) -> tuple[int, int]:
+    """The next run of flagged blocks from `start` on. It is empty at the end of the row."""
+    count = grid[5] + 1
+    while start < count and not blocks[start]:
+        start += 1
+    end, last = start, min(count, start + RUN_PIXELS // grid[3])
+    while end < last and blocks[end]:
+        end += 1
+    return start, end
+
+
+@helper
+def load_strip(
+    pixels: Array, grid: Array, row: int, start: int, end: int, margin: int, colours: Array, strip: Array
+) -> int:
+    """Mix a run's pixels, with a margin, into int16 `[colours, cell + 2 * margin, stride]`; return the stride."""
+    offset, height, width, cell = grid[0], grid[1], grid[2], grid[3]
+    top, left = (row - 1) * cell + cell // 2 - margin, (start - 1) * cell + cell // 2 - margin
+    rows, stride = cell + 2 * margin, (end - start) * cell + 2 * margin
+    first = min(max(left, 0), width - 1)
+    before = min(max(first - left, 0), stride - 1)
+    count = min(width - first, stride - before)
+    for colour in range(len(colours)):
+        for y in range(rows):
+            source = offset + min(max(top + y, 0), height - 1) * width + first
+            target = (colour * rows + y) * stride + before
+            if len(colours) == 3 and colours[colour, colour] == ONE:
+                for x in range(0, count, LANES):
+                    store(strip, target + x, load(pixels, source + colour * height * width + x, LANES))
+            else:
+                for x in range(0, count, LANES):
+                    mixed = splat(np.int16(ONE // 2), LANES)
+                    for c in range(3):
+                        values = cast(load(pixels, source + c * height * width + x, LANES), np.int16)
+                        mixed = mixed + values * colours[colour, c]
+                    store(strip, target + x, mixed >> ONE_BITS)
+            for x in range(-before, 0):
+                strip[target + x] = strip[target]
+            for x in range(count, stride - before):
+                strip[target + x] = strip[target + count - 1]
+    return stride
+
+
+@helper
+def copy_bytes(source: Array, start: int, target: Array, at: int, count: int) -> None:
+    """Copy a few bytes, in overlapping words when there are enough of them."""
+    if count < 8:
+        for i in range(count):
+            store(target, at + i, load(source, start + i, 1))
+    else:
+        for i in range(0, count, 8):
+            store(target, at + min(i, count - 8), load(source, start + min(i, count - 8), 8))
+
+
+def blank_plane(wanted: Tensor, depth: int) -> Tensor:
+    size = wanted.numel() * depth
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return torch.from_numpy(memory[start : start + size]).view(*wanted.shape, depth)
+
+
+@kernel
+def _cover(mask: Array, stride: int, corners: Array, height: int, width: int) -> None:
+    for n, corner in enumerate(corners):
+        # Neighbours along a row are common, and add one column each.
+        skip = width - 1 if n and corners[n - 1] == corner - 1 else 0
+        for y in range(height):
+            for x in range(skip, width):
+                mask[np.uint64(corner + y * stride + x)] = True
+
+
+def cover(mask: Tensor, corners: Tensor, height: int, width: int) -> None:
+    _cover(as_array(mask.view(-1)), mask.shape[1], as_array(corners), height, width)

@@ -1,0 +1,175 @@
+"""Filter responses as integer dot products: bytes of features times weights rounded to 16 bits."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
+from hogdet.ops.cpu.simd import WORDS, add_pairs, cast, load, splat, store, total, where
+from hogdet.ops.filters import REACH, SPAN
+
+LANES = 2 * WORDS
+GROUP = 8  # positions that share each load of weights
+PIECE = 256  # positions in one piece of work
+
+
+@kernel
+def _quantise(filters: Array) -> tuple[Array, Array]:
+    """int16 `[F, h, w * depth]` weights, as fine as 32-bit lanes can sum, and what one unit of a sum is worth."""
+    weights, units = np.empty(filters.shape, np.int16), np.empty(len(filters), np.float32)
+    size, lanes = filters[0].size, np.empty(2 * LANES, np.float32)
+    for f in range(len(filters)):
+        sums = peaks = zero = splat(np.float32(0), LANES)
+        for i in range(f * size, (f + 1) * size, LANES):
+            values = load(filters, i, LANES)
+            values = where(values < 0, zero - values, values)
+            sums, peaks = sums + values, where(values > peaks, values, peaks)
+        store(lanes, 0, peaks * (1 / 32000))
+        store(lanes, LANES, sums * (4 * 255 / 2**31))  # two lanes share a sum, and rounding at most doubles
+        step = 1e-30
+        for lane in lanes:
+            step = max(step, lane)
+        for i in range(f * size, (f + 1) * size, LANES):
+            values = load(filters, i, LANES) * (1 / step)
+            store(weights, i, where(values < 0, values - 0.5, values + 0.5))
+        units[f] = step / 255
+    return weights, units
+
+
+def quantise(filters: Tensor) -> tuple[Array, Array]:
+    return _quantise(as_array(filters.float().flatten(2)))
+
+
+@helper
+def _respond(plane: Array, weights: Array, unit: float, positions: Array, out: Array) -> None:
+    """One filter's responses at `positions`."""
+    depth, last = plane.shape[2], len(positions) - 1
+
+    def start(n: int) -> int:
+        return positions[min(n, last)] * depth
+
+    def product(at: int, weight: Any) -> Any:
+        return add_pairs(cast(load(plane, at, LANES), np.int32) * weight)
+
+    for n in range(0, len(positions), GROUP):
+        a, b, c, d = start(n), start(n + 1), start(n + 2), start(n + 3)
+        e, f, g, h = start(n + 4), start(n + 5), start(n + 6), start(n + 7)
+        sa = sb = sc = sd = se = sf = sg = sh = splat(np.int32(0), WORDS)
+        for y in range(weights.shape[0]):
+            for x in range(0, weights.shape[1], LANES):
+                w, i = (
+                    cast(load(weights, y * weights.shape[1] + x, LANES), np.int32),
+                    y * plane.strides[0] + x,
+                )
+                sa, sb = sa + product(a + i, w), sb + product(b + i, w)
+                sc, sd = sc + product(c + i, w), sd + product(d + i, w)
+                se, sf = se + product(e + i, w), sf + product(f + i, w)
+                sg, sh = sg + product(g + i, w), sh + product(h + i, w)
+        sums = sa, sb, sc, sd, se, sf, sg, sh
+        for k in range(min(GROUP, len(positions) - n)):
+            out[n + k] = total(cast(sums[k], np.float32)) * unit
+
+
+@kernel
+def _responses(queue: Array, arguments: tuple[Any, ...]) -> None:
+    plane, weights, units, positions, piece, out = arguments
+    while True:
+        n = take(queue) * piece
+        if n >= len(positions):
+            break
+        for f in range(len(weights)):
+            _respond(plane, weights[f], units[f], positions[n : n + piece], out[f, n:])
+
+
+@team
+def _responses_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+    for _ in prange(threads):
+        _responses(queue, arguments)
+
+
+def filter_responses(plane: Tensor, filters: Tensor, positions: Tensor, piece: int = PIECE) -> Tensor:
+    out = torch.empty(len(filters), len(positions))
+    _responses_together(plane, *quantise(filters), positions, piece, out)
+    return out
+
+
+@helper
+def _transform(responses: Array, stride: int, cost: Array, anchors: Array, best: Array, moves: Array) -> None:
+    """Search around each anchor of a flat map: down all nine columns at once, then across."""
+
+    def cost_of(step: int, axis: int) -> float:
+        return cost[axis] * np.float32((step - REACH) ** 2) + cost[axis + 1] * np.float32(step - REACH)
+
+    for n in range(len(anchors)):
+        top, move = np.float32(-np.inf), 0
+        for y in range(SPAN):
+            row, cost_y = anchors[n] + (y - REACH) * stride - REACH, cost_of(y, 2)
+            for x in range(SPAN):
+                value = responses[np.uint64(row + x)] - cost_of(x, 0) - cost_y
+                move = y * SPAN + x if value > top else move
+                top = max(top, value)
+        best[n], moves[n] = top, move
+
+
+@kernel
+def _transform_all(maps: Array, stride: int, costs: Array, anchors: Array, best: Array, moves: Array) -> None:
+    for f in range(len(maps)):
+        _transform(maps[f], stride, costs[f], anchors[f], best[f], moves[f])
+
+
+def distance_transform(maps: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
+    best, moves = torch.empty(anchors.shape), torch.empty(anchors.shape, dtype=torch.int64)
+    flat = as_array(maps.flatten(1))
+    _transform_all(flat, maps.shape[2], *map(as_array, (costs, anchors, best, moves)))
+    return best, moves
+
+
+@helper
+def _reachable(anchors: Array, stride: int, marks: Array, positions: Array) -> int:
+    """List the positions within reach of any anchor, once each, and count them. `marks` is left clear."""
+    ones, count = splat(np.uint8(1), SPAN), 0
+    for anchor in anchors:
+        for y in range(-REACH, REACH + 1):
+            store(marks, anchor + y * stride - REACH, ones)
+    for anchor in anchors:
+        for y in range(-REACH, REACH + 1):
+            row = anchor + y * stride - REACH
+            if marks[row] | marks[row + SPAN - 1] | marks[row + REACH]:
+                for at in range(row, row + SPAN):
+                    positions[count] = at
+                    count += marks[np.uint64(at)]
+                store(marks, row, ones - 1)
+    return count
+
+
+@kernel
+def _place(queue: Array, arguments: tuple[Any, ...]) -> None:
+    plane, weights, units, costs, anchors, best, moves = arguments
+    stride, cells = plane.shape[1], plane.shape[0] * plane.shape[1]
+    most = min(cells, anchors.shape[1] * SPAN**2) + 1
+    marks, responses = np.zeros(cells, np.uint8), np.empty(cells, np.float32)
+    positions, found = np.empty(most, np.int64), np.empty(most, np.float32)
+    while True:
+        f = take(queue)
+        if f >= len(weights):
+            break
+        count = _reachable(anchors[f], stride, marks, positions)
+        _respond(plane, weights[f], units[f], positions[:count], found)
+        for n in range(count):
+            responses[positions[n]] = found[n]
+        _transform(responses, stride, costs[f], anchors[f], best[f], moves[f])
+
+
+@team
+def _place_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+    for _ in prange(threads):
+        _place(queue, arguments)
+
+
+def place_parts(plane: Tensor, filters: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
+    best, moves = torch.empty(anchors.shape), torch.empty(anchors.shape, dtype=torch.int64)
+    _place_together(plane, *quantise(filters), costs.float(), anchors, best, moves)
+    return best, moves

@@ -1,0 +1,71 @@
+"""Compiling kernels, and running them on as many threads as torch uses."""
+
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba.core import types
+from numba.extending import intrinsic
+from torch import Tensor
+
+Array = np.ndarray[Any, Any]
+
+# Numba notices edits to a function's own file, but not to the functions and constants that it uses.
+_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
+_VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES if path.parent.name != "cuda"))
+_pool = threading.Lock()  # not all of Numba's threading layers take calls from two threads at once
+
+
+def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
+    """Compile on first use, and keep the result on disk."""
+    function.__qualname__ += f"_{_VERSION:08x}"
+    return numba.njit(function, nogil=True, cache=True, error_model="numpy", parallel=parallel)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, error_model="numpy", **options)
+
+
+def team(function: Callable[..., None]) -> Callable[..., None]:
+    """Wrap `function(threads, queue, arguments)`, whose body is a `prange` over threads that calls a kernel.
+
+    The wrapper takes the arguments, with tensors becoming arrays. Kernels share out work through `take(queue)`.
+    With one thread, as in a `DataLoader` worker, no thread pool is touched, so forking is safe.
+    """
+    compiled = kernel(function, parallel=True)
+
+    def launch(*arguments: Any) -> None:
+        arguments = tuple(as_array(a) if isinstance(a, Tensor) else a for a in arguments)
+        threads, queue = torch.get_num_threads(), np.zeros(1, np.int64)
+        if threads == 1:
+            return function(1, queue, arguments)
+        with _pool:
+            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+            compiled(threads, queue, arguments)
+            torch.set_num_threads(threads) if torch.get_num_threads() != threads else None
+
+    return launch
+
+
+def as_array(tensor: Tensor) -> Array:
+    """The tensor's memory, or a copy if it is not contiguous."""
+    return tensor.detach().contiguous().numpy()
+
+
+@intrinsic
+def _take(_: Any, queue: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        counter = context.make_array(queue)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", counter, context.get_constant(types.int64, 1), "monotonic")
+
+    return types.int64(queue), generate
+
+
+take: Any = _take  # the number of the next piece of work that no thread has taken

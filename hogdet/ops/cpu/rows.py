@@ -1,0 +1,60 @@
+"""The solver's products, straight from the bytes."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from hogdet.ops.cpu.filters import GROUP, filter_responses
+from hogdet.ops.cpu.launch import Array, kernel, take, team
+from hogdet.ops.cpu.simd import cast, load, store
+
+LANES = 32
+PIECES = 8  # of work: a fixed number, so that no sum depends on the number of threads
+
+
+def row_products(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
+    return filter_responses(rows[:, None], weights[:, None, None], index, piece=GROUP)
+
+
+@kernel
+def _sums(queue: Array, arguments: tuple[Any, ...]) -> None:
+    rows, index, factors, out = arguments
+    width = rows.shape[1]
+
+    def term(n: int, k: int) -> tuple[int, float]:
+        return (index[n] * width, factors[k, n]) if n < len(index) else (0, np.float32(0))
+
+    def values(at: int) -> Any:
+        return cast(load(rows, at, LANES), np.float32)
+
+    while True:
+        piece = take(queue)
+        if piece >= PIECES:
+            break
+        for n in range(4 * piece, len(index), 4 * PIECES):
+            for k in range(len(factors)):
+                (a, fa), (b, fb), (c, fc), (d, fd) = (
+                    term(n, k),
+                    term(n + 1, k),
+                    term(n + 2, k),
+                    term(n + 3, k),
+                )
+                sums = out[piece, k]
+                for i in range(0, width, LANES):
+                    four = values(a + i) * fa + values(b + i) * fb + (values(c + i) * fc + values(d + i) * fd)
+                    store(sums, i, load(sums, i, LANES) + four)
+
+
+@team
+def _sums_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+    for _ in prange(threads):
+        _sums(queue, arguments)
+
+
+def row_sums(rows: Tensor, index: Tensor, factors: Tensor) -> Tensor:
+    out = torch.zeros(PIECES, len(factors), rows.shape[1])
+    _sums_together(rows, index, factors / 255, out)
+    return out.sum(0)

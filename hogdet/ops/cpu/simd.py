@@ -1,0 +1,181 @@
+"""Explicit vectors for Numba. LLVM maps them to whatever registers the processor has.
+
+`load(array, start, LANES)` reads from the array's flat memory, unchecked. Vectors take `+ - * / << >> & | < >`
+with a vector or a scalar on the right, and keep their element type.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba.core import cgutils, errors, types
+from numba.extending import intrinsic, models, overload, register_model
+
+WORDS = 16 if binding.get_host_cpu_features().get("avx512bw") else 8  # 32-bit lanes that fill a register
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        self.kind = (
+            "float" if dtype in types.real_domain else "int" if dtype in types.signed_domain else "uint"
+        )
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _instruction(function: Callable[..., Any]) -> Any:
+    return intrinsic(prefer_literal=True)(function)
+
+
+def _literal(lanes: Any) -> int:
+    if not isinstance(lanes, types.IntegerLiteral):
+        raise errors.RequireLiteralValue(lanes)
+    return lanes.literal_value
+
+
+def _shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    scalar = context.cast(builder, value, given, vector.dtype)
+    return _shuffle(builder, builder.insert_element(blank, scalar, ir.IntType(32)(0)), [0] * vector.lanes)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(vector).as_pointer())
+
+
+@_instruction
+def load(_: Any, array: Any, start: Any, lanes: Any) -> Any:
+    vector = Vector(array.dtype, _literal(lanes))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args, vector), align=1)
+
+    return vector(array, types.intp, lanes), generate
+
+
+@_instruction
+def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
+    """Write a vector, converted to the array's type."""
+    stored = Vector(array.dtype, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        value = _convert(context, builder, args[2], vector, stored)
+        builder.store(value, _pointer(context, builder, signature, args, stored), align=1)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@_instruction
+def splat(_: Any, scalar: Any, lanes: Any) -> Any:
+    vector = Vector(types.unliteral(scalar), _literal(lanes))
+    return vector(scalar, lanes), lambda c, builder, _, args: _broadcast(c, builder, args[0], scalar, vector)
+
+
+def _convert(context: Any, builder: Any, value: Any, old: Vector, new: Vector) -> Any:
+    target = context.get_value_type(new)
+    if old == new:
+        return value
+    if new.kind == "float":
+        return (builder.sitofp if old.kind == "int" else builder.uitofp)(value, target)
+    if old.kind == "float":
+        value = builder.fptosi(value, ir.VectorType(ir.IntType(32), old.lanes))
+    if value.type == target:
+        return value
+    if target.element.width < value.type.element.width:
+        return builder.trunc(value, target)
+    return (builder.zext if old.kind == "uint" else builder.sext)(value, target)
+
+
+@_instruction
+def cast(_: Any, vector: Any, dtype: Any) -> Any:
+    new = Vector(dtype.dtype, vector.lanes)
+    return new(vector, dtype), lambda c, builder, _, args: _convert(c, builder, args[0], vector, new)
+
+
+@_instruction
+def where(_: Any, mask: Any, vector: Any, other: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(args[0], args[1], _broadcast(context, builder, args[2], other, vector))
+
+    return vector(mask, vector, other), generate
+
+
+@_instruction
+def sqrt(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        name = f"llvm.sqrt.v{vector.lanes}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return vector(vector), generate
+
+
+@_instruction
+def total(_: Any, vector: Any) -> Any:
+    """The sum of a float vector's lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, half = args[0], vector.lanes // 2
+        while half:
+            lanes = list(range(2 * half))
+            value = builder.fadd(
+                _shuffle(builder, value, lanes[:half]), _shuffle(builder, value, lanes[half:])
+            )
+            half //= 2
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+@_instruction
+def add_pairs(_: Any, vector: Any) -> Any:
+    """Sums of neighbouring integer lanes. After a widening product, LLVM makes one instruction of it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = list(range(vector.lanes))
+        return builder.add(_shuffle(builder, args[0], lanes[::2]), _shuffle(builder, args[0], lanes[1::2]))
+
+    return Vector(vector.dtype, vector.lanes // 2)(vector), generate
+
+
+def _define(function: Any, methods: str, comparison: str = "") -> None:
+    """Give vectors an operator, from the IR builder's `methods` for floats, signed and unsigned integers."""
+
+    @intrinsic
+    def instruction(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            method = getattr(builder, methods.split()[("float", "int", "uint").index(left.kind)])
+            operands = args[0], _broadcast(context, builder, args[1], right, left)
+            return method(comparison, *operands) if comparison else method(*operands)
+
+        return (Vector(types.boolean, left.lanes) if comparison else left)(left, right), generate
+
+    @overload(function, jit_options={"forceinline": True})
+    def _(left, right):  # type: ignore[no-untyped-def]  # Numba wants the lambda's exact signature
+        return (lambda left, right: instruction(left, right)) if isinstance(left, Vector) else None
+
+
+_define(operator.add, "fadd add add")
+_define(operator.sub, "fsub sub sub")
+_define(operator.mul, "fmul mul mul")
+_define(operator.lshift, "- shl shl")
+_define(operator.rshift, "- ashr lshr")
+_define(operator.and_, "- and_ and_")
+_define(operator.or_, "- or_ or_")
+_define(operator.gt, "fcmp_ordered icmp_signed icmp_unsigned", ">")
+_define(operator.lt, "fcmp_ordered icmp_signed icmp_unsigned", "<")

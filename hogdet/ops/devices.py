@@ -1,0 +1,51 @@
+"""Choosing a device, and how much work to give it at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from hogdet.errors import HogdetError
+
+T = TypeVar("T")
+
+_CPU_BATCH_PIXELS = 500_000  # enough to hide Python's overhead, while the pyramid stays in cache
+_GPU_BATCH_PIXELS = 20_000_000
+_BYTES_PER_PIXEL = 2000  # a generous bound on a scan's temporaries, for each pixel of its largest level
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """The device called `name`, or CUDA when there is one."""
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except RuntimeError:
+        raise HogdetError(f"device={name} is not a device; use cpu, cuda or cuda:N") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise HogdetError(f"device={name}, but torch finds {torch.cuda.device_count()} GPUs; use device=cpu")
+    return device
+
+
+def upload(image: Tensor, device: torch.device) -> Tensor:
+    """Move an image without waiting for the copy, or for the work queued before it."""
+    if device.type == "cuda" and image.is_cpu:
+        return image.contiguous().pin_memory().to(device, non_blocking=True)
+    return image.to(device)
+
+
+def batches(items: Iterable[T], pixels: Callable[[T], float], device: torch.device) -> Iterator[list[T]]:
+    """Group items, in order, into batches of a size that suits the device and its free memory."""
+    budget = _CPU_BATCH_PIXELS
+    if device.type == "cuda":
+        spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        budget = min(_GPU_BATCH_PIXELS, (torch.cuda.mem_get_info(device)[0] + spare) // _BYTES_PER_PIXEL)
+    batch: list[T] = []
+    size = 0.0
+    for item in items:
+        size += pixels(item)
+        if batch and size > budget:
+            yield batch
+            batch, size = [], pixels(item)
+        batch.append(item)
+    if batch:
+        yield batch

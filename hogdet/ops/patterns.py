@@ -1,0 +1,96 @@
+"""Histograms of local patterns. See `cells` for the tables and planes.
+
+LBP, LTP, their centre-symmetric forms and LQP are all this one op, fed different tables:
+
+- `colours` `[C, 3]` mixes RGB into C channels, in 128ths. Their codes share one histogram.
+- `taps` `[T, 4]` holds (comparison, dy, dx, weight in 128ths), sorted by comparison. The weighted sum of a
+  comparison's taps is a difference between grey levels.
+- `digits` `[M, 5]` holds (base, high, digit, low, digit) for each of M codes. A difference above `high` gives
+  the first digit, one below `low` the second, and any other gives 0. The first comparison is the most
+  significant digit.
+- `tables` uint8 `[M, codes]` maps each code to one of `bins`. It alone lives on the pixels' device.
+"""
+
+import torch
+from torch import Tensor
+
+from hogdet.ops.cells import vote, write_features
+from hogdet.ops.dispatch import primitive
+
+ONE_BITS = 7
+ONE = 1 << ONE_BITS
+NORMS = ("l1_sqrt", "l1", "l2", "log2")
+
+
+def margin_of(taps: Tensor) -> int:
+    return int(taps[:, 1:3].abs().max())
+
+
+def pattern_codes(image: Tensor, colours: Tensor, taps: Tensor, digits: Tensor) -> Tensor:
+    """int32 codes `[..., M, C, h, w]` of int32 pixels `[..., 3, H, W]`, less the taps' margin all round."""
+    mixed = (colours.to(image)[:, :, None, None] * image[..., None, :, :, :]).sum(-3, dtype=torch.int32)
+    mixed = (mixed[..., None, :, :, :] + ONE // 2) >> ONE_BITS
+    margin = margin_of(taps)
+    height, width = (size - 2 * margin for size in image.shape[-2:])
+    base, high, above, low, below = digits.to(image).T[..., None, None, None]
+    codes = image.new_zeros(())
+    for comparison in taps[:, 0].unique():
+        difference = sum(
+            weight * mixed.narrow(-2, margin + dy, height).narrow(-1, margin + dx, width)
+            for _, dy, dx, weight in taps[taps[:, 0] == comparison].tolist()
+        )
+        codes = codes * base + above * (difference > high) + below * (difference < low)
+    return codes
+
+
+@primitive("cpu", "cuda")
+def pattern_histograms(
+    pixels: Tensor,
+    grids: Tensor,
+    shape: list[int],
+    colours: Tensor,
+    taps: Tensor,
+    digits: Tensor,
+    tables: Tensor,
+    bins: int,
+    bilinear: bool,
+) -> Tensor:
+    """int32 `[*shape, M * bins]` counts of codes."""
+    code = torch.arange(len(tables), device=pixels.device)[:, None, None, None]
+
+    def ballots(image: Tensor) -> tuple[Tensor, Tensor]:
+        chosen = code * bins + tables[code, pattern_codes(image, colours, taps, digits)]
+        return chosen.flatten(0, 1), image.new_ones(())
+
+    return vote(pixels, grids, shape, ballots, len(tables) * bins, margin_of(taps), bilinear)
+
+
+def normalise_patterns(histograms: Tensor, bins: int, norm: str) -> Tensor:
+    """Bring each code's histogram in `[H, W, M * bins]` into 0..1."""
+    counts = histograms.float().unflatten(-1, (-1, bins))
+    size = counts.norm(dim=-1, keepdim=True) if norm == "l2" else counts.sum(-1, keepdim=True)
+    shares = counts / size.clamp(min=1)
+    if norm == "log2":  # of the count in an 8x8 cell, over its largest value
+        shares = (1 + 63 * shares).log2() / 6
+    return (shares.sqrt() if norm == "l1_sqrt" else shares).flatten(-2)
+
+
+@primitive("cpu", mutates=("plane",))
+def pattern_features(
+    plane: Tensor,
+    first: int,
+    wanted: Tensor,
+    pixels: Tensor,
+    grids: Tensor,
+    colours: Tensor,
+    taps: Tensor,
+    digits: Tensor,
+    tables: Tensor,
+    bins: int,
+    bilinear: bool,
+    norm: str,
+) -> None:
+    """Write normalised histograms of codes into the `wanted` cells."""
+    shape = list(wanted.shape)
+    histograms = pattern_histograms(pixels, grids, shape, colours, taps, digits, tables, bins, bilinear)
+    write_features(plane, first, wanted, normalise_patterns(histograms, bins, norm))
