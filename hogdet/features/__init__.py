@@ -1,0 +1,8 @@
+"""Cell features as torch modules: `[N, C, H, W]` images in, `[N, D, h, w]` features out."""
+
+from hogdet.features.base import Feature, Stack
+from hogdet.features.hog import HOG
+from hogdet.features.names import from_spec, named
+from hogdet.features.patterns import LBP, LTP
+
+__all__ = ["HOG", "LBP", "LTP", "Feature", "Stack", "from_spec", "named"]

@@ -1,0 +1,44 @@
+"""Histograms of oriented gradients (thesis 4.1)."""
+
+import torch
+from torch import Tensor
+
+from hogdet.errors import HogdetError
+from hogdet.features.base import Feature
+from hogdet.features.layout import Layout
+from hogdet.ops.gradients import gradient_features, normalise_gradients, orientation_histograms
+
+
+class HOG(Feature):
+    """Gradient directions, normalised by each of the four 2x2 blocks of cells around a cell.
+
+    | `dim` | channels |
+    |---|---|
+    | 31 | 18 signed and 9 unsigned directions summed over blocks, then 4 blocks summed over directions |
+    | 13 | the same without signed directions |
+    | 36 | 9 unsigned directions for each block |
+
+    >>> HOG()(torch.rand(2, 3, 64, 48)).shape
+    torch.Size([2, 31, 6, 4])
+    """
+
+    def __init__(self, dim: int = 31, cell: int = 8) -> None:
+        signed, unsigned, blocks = (
+            (9 - torch.arange(18)) % 18,
+            -torch.arange(9) % 9,
+            torch.tensor([2, 3, 0, 1]),
+        )
+        mirrors = {
+            13: torch.cat([unsigned, 9 + blocks]),
+            31: torch.cat([signed, 18 + unsigned, 27 + blocks]),
+            36: (9 * blocks[:, None] + unsigned).flatten(),
+        }
+        if dim not in mirrors:
+            raise HogdetError(f"HOG has 13, 31 or 36 channels, not {dim!r}")
+        super().__init__(mirrors[dim], cell, dim=dim)
+
+    def values(self, pixels: Tensor, layout: Layout) -> Tensor:
+        return normalise_gradients(orientation_histograms(pixels, layout.grids, list(layout.shape)), self.dim)
+
+    def write(self, plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, layout: Layout) -> None:
+        gradient_features(plane, first, wanted, pixels, layout.grids, self.dim)

@@ -1,0 +1,71 @@
+"""Where a local pattern looks: comparisons between points, as fixed-point convolutions."""
+
+import math
+from collections import Counter
+
+import torch
+from torch import Tensor
+
+from hogdet.errors import HogdetError
+from hogdet.ops.patterns import ONE
+
+Point = tuple[float, float]  # (dy, dx) from the pixel being described
+Comparison = dict[tuple[int, int], int]  # the weight of each pixel, in 128ths
+
+MAX_RADIUS = 12
+COLOURS = {
+    "rgb": [(ONE, 0, 0), (0, ONE, 0), (0, 0, ONE)],
+    "grey": [(38, 75, 15)],
+    "red": [(ONE, 0, 0)],
+    "green": [(0, ONE, 0)],
+    "blue": [(0, 0, ONE)],
+    "opponent": [(64, -64, 0), (32, 32, -64), (43, 42, 43)],  # each scaled to a range of 255
+    "red_green": [(64, -64, 0)],
+    "yellow_blue": [(32, 32, -64)],
+    "intensity": [(43, 42, 43)],
+}
+
+
+def ring(samples: int, radius: float, square: bool = False) -> list[Point]:
+    """Points at equal angles, anticlockwise from the right, on a circle or the square around it."""
+    if samples % 2 or not 4 <= samples <= 24 or not 0.5 <= radius <= MAX_RADIUS:
+        raise HogdetError(
+            f"a ring has an even number of samples from 4 to 24 and a radius from 0.5 to {MAX_RADIUS}, "
+            f"not {samples} and {radius}"
+        )
+    points = [
+        (-math.sin(2 * math.pi * k / samples), math.cos(2 * math.pi * k / samples)) for k in range(samples)
+    ]
+    stretches = [radius / max(abs(y), abs(x)) if square else radius for y, x in points]
+    return [(round(y * s, 6), round(x * s, 6)) for (y, x), s in zip(points, stretches, strict=True)]
+
+
+def _interpolate(point: Point) -> Counter[tuple[int, int]]:
+    """Bilinear weights that sum to `ONE`, rounded alike in all four quadrants."""
+    (y, far_y), (x, far_x) = (divmod(abs(offset), 1) for offset in point)
+    shares = {(0, 1): (1 - far_y) * far_x, (1, 0): far_y * (1 - far_x), (1, 1): far_y * far_x}
+    weights = {corner: round(ONE * share) for corner, share in shares.items()}
+    weights[0, 0] = ONE - sum(weights.values())
+    down, right = (-1 if offset < 0 else 1 for offset in point)
+    return Counter({(down * int(y + dy), right * int(x + dx)): w for (dy, dx), w in weights.items()})
+
+
+def compare(point: Point, other: Point = (0, 0)) -> Comparison:
+    """The grey level at `point` less that at `other`."""
+    weights = _interpolate(point)
+    weights.subtract(_interpolate(other))
+    return {pixel: weight for pixel, weight in weights.items() if weight}
+
+
+def tap_table(comparisons: list[Comparison]) -> Tensor:
+    return torch.tensor([(k, *pixel, w) for k, taps in enumerate(comparisons) for pixel, w in taps.items()])
+
+
+def mirrored_order(comparisons: list[Comparison]) -> list[tuple[int, int]]:
+    """For each comparison, the one that it turns into in a mirror, and the sign that it takes on the way."""
+    known = {
+        frozenset((pixel, sign * weight) for pixel, weight in taps.items()): (k, sign)
+        for sign in (-1, 1)
+        for k, taps in enumerate(comparisons)
+    }
+    return [known[frozenset(((dy, -dx), w) for (dy, dx), w in taps.items())] for taps in comparisons]

@@ -1,0 +1,144 @@
+"""One template of a class: a root filter, and what may hang on it.
+
+Filters are `[h, w, depth]`, over the planes of `hogdet.ops.cells`. A window's score is linear in its training
+vector: the bytes under the root and each part, over 255, then minus each part's (dx², dx, dy², dy), then a
+one-hot octave.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from hogdet.features import Feature
+
+SYMMETRIES = ("folded", "pair", "none")
+OCTAVES = 3  # enlarged levels, the first octave, and the rest
+
+
+class Parts(nn.Module):
+    """Filters at twice the root's resolution, each free to move at a cost.
+
+    Args:
+        filters: `[P, h, w, depth]`.
+        costs: `[P, 4]` weights of (dx², dx, dy², dy).
+        anchors: int64 `[P, 2]` resting (y, x), in half cells from the root's corner.
+        threshold: Parts are placed only where the root filter's response is above this.
+    """
+
+    anchors: Tensor
+    threshold: Tensor
+
+    def __init__(
+        self, filters: Tensor, costs: Tensor, anchors: Tensor, threshold: Tensor | None = None
+    ) -> None:
+        super().__init__()
+        self.filters, self.costs = nn.Parameter(filters), nn.Parameter(costs)
+        self.register_buffer("anchors", anchors)
+        self.register_buffer("threshold", filters.new_tensor(-math.inf) if threshold is None else threshold)
+
+
+class Screen(nn.Module):
+    """A cheap HOG filter of the root's size. Only windows above its threshold get the full features."""
+
+    filter: Tensor
+    threshold: Tensor
+
+    def __init__(self, filter: Tensor, threshold: Tensor | None = None) -> None:
+        super().__init__()
+        self.register_buffer("filter", filter)
+        self.register_buffer("threshold", filter.new_tensor(-math.inf) if threshold is None else threshold)
+
+
+class Regressor(nn.Module):
+    """Moves a box's four sides, in units of its width and height.
+
+    Args:
+        bias: `[4]`.
+        moves: `[4, 2 * P]` weights of the parts' (dy, dx).
+        filters: `[4, h, w, depth]` weights of the window's HOG features, if it uses them.
+    """
+
+    bias: Tensor
+    moves: Tensor
+    filters: Tensor | None
+
+    def __init__(self, bias: Tensor, moves: Tensor, filters: Tensor | None = None) -> None:
+        super().__init__()
+        for name, tensor in {"bias": bias, "moves": moves, "filters": filters}.items():
+            self.register_buffer(name, tensor)
+
+
+class Component(nn.Module):
+    """A root filter with optional `parts`, `screen` and box `regressor`.
+
+    Args:
+        label: The index of its class.
+        box: The object's (height, width) in cells. It is centred in the root, and the rest is context.
+        symmetry: `folded` is its own mirror image, `pair` is scanned both ways round, and `none` is neither.
+    """
+
+    def __init__(
+        self,
+        label: int,
+        box: tuple[float, float],
+        symmetry: str,
+        root: Tensor,
+        bias: Tensor | None = None,
+        octave_bias: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self.label, self.box, self.symmetry = label, (float(box[0]), float(box[1])), symmetry
+        self.size = root.shape[0], root.shape[1]
+        self.root = nn.Parameter(root)
+        self.bias = nn.Parameter(root.new_zeros(()) if bias is None else bias)
+        self.octave_bias = nn.Parameter(root.new_zeros(OCTAVES) if octave_bias is None else octave_bias)
+        self.parts: Parts | None = None
+        self.screen: Screen | None = None
+        self.regressor: Regressor | None = None
+
+    @property
+    def orientations(self) -> tuple[bool, ...]:
+        """Whether each of its scans is mirrored."""
+        return (False, True) if self.symmetry == "pair" else (False,)
+
+    @property
+    def part_count(self) -> int:
+        return 0 if self.parts is None else len(self.parts.filters)
+
+    def weight_blocks(self) -> list[Tensor]:
+        """All weights but the bias, in the order of a training vector."""
+        middle = [] if self.parts is None else [self.parts.filters, self.parts.costs]
+        return [self.root, *middle, self.octave_bias]
+
+    def weights(self) -> Tensor:
+        return torch.cat([block.detach().flatten() for block in self.weight_blocks()])
+
+    def split(self, vector: Tensor) -> list[Tensor]:
+        """Views of a training vector in the shapes of `weight_blocks`."""
+        blocks = self.weight_blocks()
+        pieces = vector.split([block.numel() for block in blocks])
+        return [piece.view_as(block) for piece, block in zip(pieces, blocks, strict=True)]
+
+    @torch.no_grad()
+    def set_weights(self, vector: Tensor, bias: Tensor) -> None:
+        for block, values in zip(self.weight_blocks(), self.split(vector), strict=True):
+            block.copy_(values)
+        self.bias.copy_(bias)
+
+    def anchors(self, mirrored: bool) -> Tensor:
+        assert self.parts is not None
+        y, x = self.parts.anchors.unbind(1)
+        return torch.stack([y, 2 * self.size[1] - self.parts.filters.shape[2] - x if mirrored else x], 1)
+
+    def extra_repr(self) -> str:
+        return f"label={self.label}, size={self.size}, symmetry={self.symmetry!r}, parts={self.part_count}"
+
+
+def mirror_costs(costs: Tensor) -> Tensor:
+    """Negate the dx of `[..., 4]` deformation costs or features."""
+    return costs * costs.new_tensor([1, -1, 1, 1])
+
+
+def oriented(features: Feature, filters: Tensor, mirrored: bool) -> Tensor:
+    return features.flip(filters) if mirrored else filters

@@ -1,0 +1,115 @@
+"""The detector that users call."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hogdet.errors import HogdetError
+from hogdet.features.images import as_image_list
+from hogdet.models.postprocess import (
+    FLOOR,
+    Candidates,
+    Detections,
+    by_image,
+    gather,
+    no_candidates,
+    survivors,
+)
+from hogdet.models.scan import Scan
+from hogdet.models.templates import Templates
+from hogdet.ops.devices import batches, upload
+
+
+class Detector(Templates):
+    """Finds objects in a list of `[C, H, W]` images of any sizes, or in an `[N, C, H, W]` batch.
+
+    Images are grey or RGB, and uint8 or float in 0..1. The result is a dict for each image, best first, on the
+    model's device:
+
+    - `boxes`: float `[N, 4]`, 0-based half-open xyxy
+    - `scores`: float `[N]`, the log-odds of being right if the model is calibrated
+    - `labels`: int64 `[N]`, indices into `classes`
+    - `parts`: float `[N, P, 4]` part boxes, if `return_parts` is set and the model has parts
+
+    Attributes:
+        score_thresh: Only higher scores are returned. `-inf` also turns the cascade off, to give the best
+            windows whatever they score.
+        detections_per_img: The most that are returned for one image.
+        info: Free-form JSON that is saved with the model, such as how it was trained.
+    """
+
+    score_thresh: float = 0.0
+    detections_per_img: int = 300
+    return_parts: bool = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.info: dict[str, Any] = {}
+
+    def forward(self, images: Tensor | list[Tensor]) -> list[Detections]:
+        thresholds = [(self.score_thresh - c.offset) / c.gain for c in self.categories]
+        return self._detect(images, thresholds, self.detections_per_img)
+
+    def detect_all(self, images: Tensor | list[Tensor]) -> list[Detections]:
+        """Everything that is not plain background, as evaluation needs, whatever `score_thresh` is."""
+        return self._detect(images, [FLOOR] * len(self.categories), limit=2**31)
+
+    def _detect(self, images: Tensor | list[Tensor], thresholds: list[float], limit: int) -> list[Detections]:
+        results = []
+        for count, candidates in self.candidates(as_image_list(images), thresholds):
+            found = survivors(candidates, self.categories, limit)
+            results += by_image(found, self.categories, count, thresholds, limit)
+        return [{name: upload(field, self.device) for name, field in result.items()} for result in results]
+
+    def candidates(
+        self, images: list[Tensor], thresholds: Sequence[float]
+    ) -> Iterator[tuple[int, Candidates]]:
+        """For each batch of uint8 images, its size and the windows that suppression chooses among."""
+        part_count = max(c.part_count for c in self.components) if self.return_parts else 0
+        for batch in batches(images, lambda image: self.scanned_pixels(image.shape[1:]), self.device):
+            yield len(batch), self._scan(batch, thresholds, part_count)
+
+    @torch.no_grad()
+    def _scan(self, images: list[Tensor], thresholds: Sequence[float], part_count: int) -> Candidates:
+        levels = Scan.all_levels(self, images, self.interval)
+        if not levels:
+            return no_candidates(part_count)
+        with torch.autocast(self.device.type, enabled=False):
+            scan = Scan(self, [upload(image, self.device) for image in images], levels, self.interval)
+            windows = scan.score(scan.everywhere(), cascade=min(thresholds) > -math.inf)
+            windows = [w[w.scores > min(thresholds[w.component.label], FLOOR)] for w in windows]
+            return gather(scan, windows, part_count)
+
+    def extra_repr(self) -> str:
+        return f"classes={self.classes}, score_thresh={self.score_thresh:.3g}"
+
+
+def merge(*models: Detector) -> Detector:
+    """One detector with the classes of all `models`, which then share each image's pyramid and features."""
+    models = copy.deepcopy(models)
+    with_parts = [model for model in models if any(c.parts is not None for c in model.components)]
+    if (
+        len({m.features.identity for m in models}) != 1
+        or len({m.part_features.identity for m in with_parts}) > 1
+    ):
+        raise HogdetError("only models with the same features can be merged")
+    categories, components = [], []
+    for model in models:
+        for component in model.components:
+            component.label += len(categories)
+            components.append(component)
+        categories += model.categories
+    names = [category.name for category in categories]
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise HogdetError(f"cannot merge models that share a class: {', '.join(repeated)}")
+    part_features = with_parts[0].own_part_features if with_parts else None
+    merged = Detector(
+        models[0].features, categories, components, part_features, max(m.interval for m in models)
+    )
+    merged.score_thresh = sum(m.score_thresh * len(m.classes) for m in models) / len(names)
+    merged.info = {"merged": [model.info for model in models]}
+    return merged.to(models[0].device).eval()

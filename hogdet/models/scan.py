@@ -1,0 +1,314 @@
+"""One pass of a detector over a batch of images. Detection, mining and latent search all go through it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hogdet.features import Feature
+from hogdet.features.layout import Layout
+from hogdet.features.pyramid import Pyramid
+from hogdet.models.components import OCTAVES, Component, mirror_costs, oriented
+from hogdet.models.templates import Templates
+from hogdet.ops.boxes import around
+from hogdet.ops.cells import cover
+from hogdet.ops.filters import REACH, displacements, filter_responses, place_parts
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Places for one component, one way round.
+
+    Attributes:
+        centres: `[N]` flat positions in the plane of each root's middle cell.
+        grids: `[N]` the grid that each lies in.
+        scores: `[N]` SVM margins, once scored.
+        moves: `[N, P]` each part's placement, once scored.
+    """
+
+    component: Component
+    mirrored: bool
+    centres: Tensor
+    grids: Tensor
+    scores: Tensor
+    moves: Tensor
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def __getitem__(self, chosen: Tensor) -> "Windows":
+        index = chosen.nonzero()[:, 0] if chosen.dtype == torch.bool else chosen
+        rows = (field.index_select(0, index) for field in (self.centres, self.grids, self.scores, self.moves))
+        return Windows(self.component, self.mirrored, *rows)
+
+
+class Scan:
+    """The pyramid of a batch, with features computed only under the windows that are still in play.
+
+    Every cell of every level is the middle of one window, so roots overhang the image by up to half. Each kind
+    of feature is computed once, for the first windows that need it: later calls must pass some of those.
+
+    Args:
+        images: uint8 `[3, H, W]`, on the model's device.
+        levels: The (image, step) pairs to scan, at least one.
+
+    Attributes:
+        image, step: `[G]` the pair of each grid.
+    """
+
+    def __init__(
+        self, model: Templates, images: list[Tensor], levels: Sequence[tuple[int, int]], interval: int
+    ) -> None:
+        self.model, self.interval, self._levels = model, interval, levels
+        self._sizes = [image.shape[1:] for image in images]
+        self._pyramid = Pyramid(images, levels, interval)
+        self._planes: dict[tuple[str, Layout], Tensor] = {}
+        rows, columns = (max(c.size[axis] for c in model.components) // 2 + 1 for axis in (0, 1))
+        self._gap, cell = (rows, columns), model.features.cell
+        self._layout = Layout(
+            [(self._pyramid.levels[pair], cell) for pair in levels], self._gap, model.device
+        )
+        table = [(*pair, *self._sizes[pair[0]], *self._pyramid.levels[pair][1:]) for pair in levels]
+        numbers = torch.from_numpy(np.array(table)).to(model.device)
+        self.image, self.step = numbers[:, 0], numbers[:, 1]
+        self._limits = numbers[:, 2:4].flip(1).repeat(1, 2).float()
+        self._cell_sizes = (cell * numbers[:, 2:4] / numbers[:, 4:6]).flip(1)
+        self._octaves = (self.step >= 0).long() + (self.step >= interval)
+
+    @staticmethod
+    def all_levels(model: Templates, images: list[Tensor], interval: int) -> list[tuple[int, int]]:
+        """Every (image, step) at which some component is scanned."""
+        return [
+            (index, step)
+            for index, image in enumerate(images)
+            for step in sorted(
+                {s for c in model.components for s in model.steps(c, image.shape[1:], interval)}
+            )
+        ]
+
+    def everywhere(self, components: Iterable[Component] | None = None) -> list[Windows]:
+        """All windows of the components, each in its own range of scales."""
+        centres, grids = self._layout.cells
+        found = []
+        for component in self.model.components if components is None else components:
+            ranges = [self.model.steps(component, size, self.interval) for size in self._sizes]
+            allowed = [step in ranges[image] for image, step in self._levels]
+            windows = _unscored(component, False, centres, grids)
+            if not all(allowed):
+                windows = windows[torch.tensor(allowed, device=grids.device).index_select(0, grids)]
+            found += [replace(windows, mirrored=mirrored) for mirrored in component.orientations]
+        return found
+
+    def at(self, component: Component, mirrored: bool, grids: Tensor, cells: Tensor) -> Windows:
+        """The windows whose middles are the (y, x) `cells` of `grids`."""
+        y, x = (cells + self._layout.origins[grids]).unbind(1)
+        return _unscored(component, mirrored, y * self._layout.shape[1] + x, grids)
+
+    # Scoring
+
+    def score(self, windows: list[Windows], cascade: bool = True) -> list[Windows]:
+        """Score windows. The cascade drops those that fail the screen, or whose root is too weak for parts."""
+        if cascade and any(w.component.screen is not None for w in windows):
+            self._plane(self.model.coarse_features, windows)
+            windows = [
+                w
+                if (screen := w.component.screen) is None
+                else w[self.screen_responses(w) > screen.threshold]
+                for w in windows
+            ]
+        self._plane(self.model.features, windows)
+        windows = [replace(w, scores=self.root_responses(w)) for w in windows]
+        if cascade:
+            windows = [
+                w if (parts := w.component.parts) is None else w[w.scores > parts.threshold] for w in windows
+            ]
+        self._part_plane(windows)
+        return [self._add_bias(self._add_parts(w)) for w in windows]
+
+    def screen_responses(self, windows: Windows) -> Tensor:
+        assert windows.component.screen is not None
+        return self._responses(self.model.coarse_features, windows.component.screen.filter[None], windows)[0]
+
+    def root_responses(self, windows: Windows) -> Tensor:
+        return self._responses(self.model.features, windows.component.root[None], windows)[0]
+
+    def _responses(self, features: Feature, filters: Tensor, windows: Windows) -> Tensor:
+        if not len(windows):
+            return windows.scores.expand(len(filters), 0)
+        filters = oriented(features, filters.float(), windows.mirrored)
+        return filter_responses(self._plane(features, [windows]), filters, self._corners(windows))
+
+    def _add_parts(self, windows: Windows) -> Windows:
+        parts, mirrored = windows.component.parts, windows.mirrored
+        if parts is None or not len(windows):
+            return windows
+        filters = oriented(self.model.part_features, parts.filters.float(), mirrored)
+        costs = mirror_costs(parts.costs.float()) if mirrored else parts.costs.float()
+        scores, moves = place_parts(self._part_plane([windows]), filters, costs, self._anchors(windows))
+        return replace(windows, scores=windows.scores + scores.sum(0), moves=moves.T)
+
+    def _add_bias(self, windows: Windows) -> Windows:
+        by_grid = (windows.component.bias + windows.component.octave_bias).float()[self._octaves]
+        return replace(windows, scores=windows.scores + by_grid.index_select(0, windows.grids))
+
+    # Planes
+
+    def _plane(self, features: Feature, windows: list[Windows]) -> Tensor:
+        rectangles = ((self._corners(w), *w.component.size) for w in windows)
+        return self._describe(features, self._layout, rectangles, max(map(len, windows)))
+
+    def _part_plane(self, windows: list[Windows]) -> Tensor | None:
+        windows = [w for w in windows if w.component.parts is not None and len(w)]
+        if not windows:
+            return None
+        reach = REACH * (self._part_layout.shape[1] + 1)
+        rectangles = (
+            (self._part_corners(w) - reach, *(2 * (side + REACH) for side in w.component.size))
+            for w in windows
+        )
+        return self._describe(self.model.part_features, self._part_layout, rectangles, max(map(len, windows)))
+
+    def _describe(
+        self, features: Feature, layout: Layout, rectangles: Iterable[tuple[Tensor, int, int]], count: int
+    ) -> Tensor:
+        key = features.identity, layout
+        if key not in self._planes:
+            wanted = layout.inside
+            if 4 * count < len(self._layout.cells[0]):
+                wanted = torch.zeros_like(wanted)
+                for rectangle in rectangles:
+                    cover(wanted, *rectangle)
+                wanted &= layout.inside
+            self._planes[key] = features.plane(wanted, self._pyramid.pixels, layout)
+        return self._planes[key]
+
+    @cached_property
+    def _part_layout(self) -> Layout:
+        """Twice the roots' resolution: the level an octave up, or else cells of half the size."""
+        cell, levels = self.model.features.cell, self._pyramid.levels
+        grids = [
+            (levels[image, step - self.interval], cell)
+            if step >= self.interval
+            else (levels[image, step], cell // 2)
+            for image, step in self._levels
+        ]
+        return Layout(grids, (2 * self._gap[0] + REACH, 2 * self._gap[1] + REACH), self.model.device)
+
+    # Geometry
+
+    def cells(self, windows: Windows) -> Tensor:
+        """`[N, 2]` the (y, x) of each window's middle cell in its grid."""
+        y = windows.centres // self._layout.shape[1]
+        places = torch.stack([y, windows.centres - y * self._layout.shape[1]], 1)
+        return places - self._layout.origins.index_select(0, windows.grids)
+
+    def _corners(self, windows: Windows) -> Tensor:
+        height, width = windows.component.size
+        return windows.centres - (height // 2 * self._layout.shape[1] + width // 2)
+
+    def _part_corners(self, windows: Windows) -> Tensor:
+        (height, width), stride = windows.component.size, self._part_layout.shape[1]
+        origins = self._part_layout.origins.index_select(0, windows.grids)
+        y, x = (origins + 2 * self.cells(windows)).unbind(1)
+        return (y - height // 2 * 2) * stride + x - width // 2 * 2
+
+    def _anchors(self, windows: Windows) -> Tensor:
+        y, x = windows.component.anchors(windows.mirrored).T[..., None]
+        return self._part_corners(windows) + (y * self._part_layout.shape[1] + x)
+
+    def _in_image(self, windows: Windows, offsets: Tensor, size: tuple[float, float]) -> Tensor:
+        """`[N, K, 4]` boxes of (height, width) cells, centred at (y, x) `offsets` from each root's corner."""
+        corners = self.cells(windows) - offsets.new_tensor(windows.component.size) // 2
+        scale = self._cell_sizes.index_select(0, windows.grids)[:, None]
+        centres = (corners[:, None] + offsets).flip(2) * scale
+        return around(centres, (offsets.new_tensor(size[::-1]) * scale).expand_as(centres))
+
+    def boxes(self, windows: Windows) -> Tensor:
+        """`[N, 4]` the object in each window."""
+        middle = self._limits.new_tensor(windows.component.size) / 2
+        return self._in_image(windows, middle, windows.component.box)[:, 0]
+
+    def part_boxes(self, windows: Windows) -> Tensor:
+        """`[N, P, 4]` the parts as placed."""
+        if windows.component.parts is None:
+            return self._limits.new_zeros(len(windows), 0, 4)
+        height, width = windows.component.parts.filters.shape[1:3]
+        corners = windows.component.anchors(windows.mirrored) + torch.stack(displacements(windows.moves), 2)
+        middles = corners / 2 + self._limits.new_tensor([height / 4, width / 4])
+        return self._in_image(windows, middles, (height / 2, width / 2))
+
+    def clip(self, windows: Windows, boxes: Tensor) -> Tensor:
+        return torch.minimum(boxes.clamp(min=0), self._limits.index_select(0, windows.grids))
+
+    def refined_boxes(self, windows: list[Windows]) -> list[Tensor]:
+        """Boxes after regression and clipping."""
+        if any(
+            w.component.regressor is not None and w.component.regressor.filters is not None for w in windows
+        ):
+            self._plane(self.model.coarse_features, windows)
+        return [self.clip(w, self._regress(w, self.boxes(w))) for w in windows]
+
+    def _regress(self, windows: Windows, boxes: Tensor) -> Tensor:
+        regressor = windows.component.regressor
+        if regressor is None:
+            return boxes
+        shifts = regressor.bias + self.displacements(windows) @ regressor.moves.float().T
+        if regressor.filters is not None:
+            shifts = shifts + self._responses(self.model.coarse_features, regressor.filters, windows).T
+        return boxes + mirror_shifts(shifts, windows.mirrored) * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
+
+    # What training sees, always the unmirrored way round
+
+    def displacements(self, windows: Windows) -> Tensor:
+        """float `[N, 2 * P]` each part's (dy, dx)."""
+        dy, dx = displacements(windows.moves)
+        return torch.stack([dy, -dx if windows.mirrored else dx], 2).flatten(1).float()
+
+    def root_bytes(self, features: Feature, windows: list[Windows]) -> list[Tensor]:
+        """uint8 `[N, h * w * depth]` features under the roots."""
+        plane = self._plane(features, windows)
+        return [
+            _cut(plane, self._corners(w)[:, None], w.component.size, features, w.mirrored) for w in windows
+        ]
+
+    def vectors(self, windows: list[Windows]) -> list[tuple[Tensor, Tensor]]:
+        """Training vectors, as their uint8 features and the float values that follow them."""
+        vectors, plane = [], self._part_plane(windows)
+        for w, features in zip(windows, self.root_bytes(self.model.features, windows), strict=True):
+            if w.component.parts is not None:
+                assert plane is not None
+                dy, dx = displacements(w.moves)
+                corners = self._anchors(w).T + dy * plane.shape[1] + dx
+                size = w.component.parts.filters.shape[1:3]
+                features = torch.cat(
+                    [features, _cut(plane, corners, size, self.model.part_features, w.mirrored)], 1
+                )
+            dy, dx = self.displacements(w).unflatten(1, (w.component.part_count, 2)).unbind(2)
+            deformation = -torch.stack([dx * dx, dx, dy * dy, dy], 2).flatten(1)
+            vectors.append(
+                (features, torch.cat([deformation, F.one_hot(self._octaves[w.grids], OCTAVES)], 1))
+            )
+        return vectors
+
+
+def mirror_shifts(shifts: Tensor, mirrored: bool) -> Tensor:
+    """Shifts of `[N, 4]` box sides, as seen in a mirror if `mirrored`."""
+    return shifts[:, [2, 1, 0, 3]] * shifts.new_tensor([-1, 1, -1, 1]) if mirrored else shifts
+
+
+def _unscored(component: Component, mirrored: bool, centres: Tensor, grids: Tensor) -> Windows:
+    scores = centres.new_zeros((), dtype=torch.float32).expand(len(centres))
+    moves = centres.new_zeros(()).expand(len(centres), component.part_count)
+    return Windows(component, mirrored, centres, grids, scores, moves)
+
+
+def _cut(plane: Tensor, corners: Tensor, size: Sequence[int], features: Feature, mirrored: bool) -> Tensor:
+    """`[N, K * h * w * depth]` the cells of `size` rectangles at `[N, K]` corners."""
+    rows, columns = (torch.arange(side, device=plane.device) for side in size)
+    index = corners[..., None, None] + rows[:, None] * plane.shape[1] + columns
+    cells = plane.flatten(0, 1).index_select(0, index.flatten()).view(*index.shape, plane.shape[2])
+    return oriented(features, cells, mirrored).flatten(1)

@@ -1,0 +1,100 @@
+"""Everything that a scan needs to know of a detector."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from hogdet.features import HOG, Feature
+from hogdet.models.components import Component
+
+MIN_VISIBLE = 0.75  # a level is scanned while it spans this share of an object's height and width
+
+
+@dataclass
+class Category:
+    """A class, and its own settings.
+
+    Attributes:
+        max_scale: The largest magnification at which it is sought. Above 1 finds smaller objects, at a cost
+            that grows with the square.
+        measure: What suppression divides an intersection by: the weaker box's `own` area, the `kept` box's
+            area, or their union (`iou`).
+        overlap: The weaker box goes when that ratio is above this.
+        averaging: Each kept box becomes the mean of its near twins, weighted by `exp(averaging * margin)`.
+            `None` leaves boxes as they are.
+        gain, offset: A detection's score is `gain * margin + offset`, where the margin is the SVM's output.
+    """
+
+    name: str
+    max_scale: float = 1.0
+    measure: str = "own"
+    overlap: float = 0.5
+    averaging: float | None = 2.0
+    gain: float = 1.0
+    offset: float = 0.0
+
+    def first_step(self, interval: int) -> int:
+        return -math.ceil(math.log2(self.max_scale) * interval - 1e-6)
+
+
+class Templates(nn.Module):
+    """Components of several classes over shared features.
+
+    Args:
+        features: What roots see.
+        part_features: What parts see, if not the same.
+        interval: Pyramid levels in an octave.
+    """
+
+    def __init__(
+        self,
+        features: Feature,
+        categories: Sequence[Category],
+        components: Sequence[Component],
+        part_features: Feature | None = None,
+        interval: int = 10,
+    ) -> None:
+        super().__init__()
+        self.features, self.coarse_features = features, HOG(cell=features.cell)
+        self.own_part_features = part_features
+        self.categories, self.interval = list(categories), interval
+        self.components: Any = nn.ModuleList(components)
+
+    @property
+    def part_features(self) -> Feature:
+        return self.features if self.own_part_features is None else self.own_part_features
+
+    @property
+    def classes(self) -> list[str]:
+        return [category.name for category in self.categories]
+
+    @property
+    def device(self) -> torch.device:
+        return self.features.mirror.device
+
+    @property
+    def max_scale(self) -> float:
+        """The largest magnification of any class. Setting it sets every class's."""
+        return max(category.max_scale for category in self.categories)
+
+    @max_scale.setter
+    def max_scale(self, scale: float) -> None:
+        for category in self.categories:
+            category.max_scale = scale
+
+    def steps(self, component: Component, size: Sequence[int], interval: int) -> range:
+        """The pyramid steps at which a component is scanned over an image of `size`."""
+        first = self.categories[component.label].first_step(interval)
+        cell = self.features.cell
+        room = min(
+            side / max(MIN_VISIBLE * box, 3) / cell for side, box in zip(size, component.box, strict=True)
+        )
+        return range(first, math.floor(math.log2(room) * interval) + 1)
+
+    def scanned_pixels(self, size: Sequence[int]) -> float:
+        """The size of an image's largest level."""
+        return size[0] * size[1] * max(self.max_scale, 1) ** 2
