@@ -30,7 +30,8 @@ def read_splits(
 ) -> tuple[list[Sample], list[Sample], list[Sample]]:
     """The three splits. Skipping one with False never moves images into another."""
     choices = {"train": train, "val": val, "test": test}
-    sources = _sources(dataset, choices)
+    present = dataset.splits()
+    sources = _sources(dataset, present, choices)
     if "train" not in sources and train is not False:
         raise HogdetError(f"{dataset.root}: found no training split. {_advice(dataset, 'train')}")
     fractions = {role: choice for role in ("test", "val") if isinstance(choice := choices[role], float)}
@@ -46,6 +47,9 @@ def read_splits(
                     f"{sources[role]}: no images in the {role} split. Check root and the format."
                 )
 
+    if not train and sources.get("train") == present.get("all"):  # all that is not named otherwise
+        taken = _images(entries["val"] + entries["test"])
+        entries["train"] = [entry for entry in entries["train"] if entry.path not in taken]
     if undivided and len(_images(entries["train"])) >= _FEWEST_TO_HOLD_OUT:
         fractions = {"test": _TEST_FRACTION} | fractions
         dataset.notes.say("Found no test split. Name one with test=, or set test=0 to train on every image.")
@@ -79,9 +83,8 @@ def _images(entries: list[Entry]) -> set[Path]:
     return {entry.path for entry in entries}
 
 
-def _sources(dataset: Format, choices: dict[str, Choice]) -> dict[str, Path]:
+def _sources(dataset: Format, present: dict[str, Path], choices: dict[str, Choice]) -> dict[str, Path]:
     """The file or folder behind each role that has one."""
-    present = dataset.splits()
     named = {
         role: _named(dataset, present, role, str(choice))
         for role, choice in choices.items()
@@ -89,7 +92,7 @@ def _sources(dataset: Format, choices: dict[str, Choice]) -> dict[str, Path]:
     }
     free = {name: path for name, path in present.items() if path not in named.values()}
     unnamed = [role for role, choice in choices.items() if choice is None or choice is False]
-    usual = {role: path for role in unnamed if (path := _usual(free, role, choices[role] is None))}
+    usual = {role: free[name] for role in unnamed if (name := _usual(present, role, choices[role])) in free}
     if not usual and "train" in unnamed and (len(free) == 1 or "all" in free):
         usual["train"] = free.get("all") or next(iter(free.values()))
     sources = usual | named
@@ -117,16 +120,13 @@ def _named(dataset: Format, present: dict[str, Path], role: str, name: str) -> P
     raise HogdetError(f"{role}={name}: no such split or file in {dataset.root}. {_advice(dataset, role)}")
 
 
-def _usual(present: dict[str, Path], role: str, needed: bool) -> Path | None:
-    """The split with one of the role's usual names, or else the only one with such a word in its name."""
-    lowered = {name.lower(): path for name, path in present.items()}
-    for name in _USUAL_NAMES[role]:
-        if name in lowered:
-            return lowered[name]
+def _usual(present: dict[str, Path], role: str, choice: Choice) -> str:
+    """The split with one of the role's usual names, else the only one with such a word in it, else ""."""
+    exact = [name for usual in _USUAL_NAMES[role] for name in present if name.lower() == usual]
     alike = [name for name in present if set(re.findall("[a-z]+", name.lower())) & set(_USUAL_NAMES[role])]
-    if len(alike) > 1 and needed:
+    if not exact and len(alike) > 1 and choice is not False:
         raise HogdetError(f"Several splits could be {role}: {some(alike)}. Choose one with {role}=.")
-    return present[alike[0]] if alike else None
+    return next(iter(exact + alike), "")
 
 
 def _advice(dataset: Format, role: str) -> str:

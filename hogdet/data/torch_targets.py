@@ -45,7 +45,7 @@ def _tensors(target: Mapping[str, Any], names: Mapping[int, str], where: str) ->
     corners = _xyxy(target["boxes"], where).tolist()
 
     def column(key: str) -> list[Any]:
-        values = target.get(key)
+        values: Any = target.get(key)
         values = values.tolist() if hasattr(values, "tolist") else values
         if not isinstance(values, list | tuple):
             return [values] * len(corners)

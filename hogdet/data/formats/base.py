@@ -31,7 +31,7 @@ class Format(ABC):
         return {file.relative_to(self.root).with_suffix("").as_posix(): file for file in files}
 
     def image_folders(self, file: Path, *split_names: str) -> list[Path]:
-        """Where the images of an annotation file may be, the most specific place first."""
+        """Where the images of an annotation file may be, in the order to try them."""
         bases = (
             [file.parent, self.root] if file.parent.is_relative_to(self.root) else [self.root, file.parent]
         )

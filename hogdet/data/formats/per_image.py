@@ -40,7 +40,10 @@ class PerImageFormat(Format):
             for file in list_files(folder, {".txt"})
         ]
         splits = {file.stem: file for file in lists}
-        if self._annotations(self.root):
+        if files := self._annotations(self.root):
+            # VOC2008 and later list their test images but withhold the annotations.
+            if "test" in splits and not any(file for _, _, file in self._listed(splits["test"], files)):
+                del splits["test"]
             return splits | {"all": self.root}
         return {folder.name: folder for folder in list_folders(self.root) if self._annotations(folder)}
 
@@ -52,7 +55,15 @@ class PerImageFormat(Format):
         named = [subfolder(base, name) for name in IMAGE_FOLDERS]
         folders = [folder for folder in dict.fromkeys([*named, files[0].parent, base]) if folder]
         if not split.is_dir():
-            return [self.parse(file, folders) for file in self._listed(split, files)]
+            listed = self._listed(split, files)
+            for where, name, file in listed:
+                if file is None:
+                    raise HogdetError(
+                        f"{where}: no {name}{self.suffix} in {files[0].parent}. Add it, or remove the line."
+                    )
+            return [
+                self.parse(file, folders) for file in dict.fromkeys(file for _, _, file in listed if file)
+            ]
         entries = [self.parse(file, folders) for file in files]
         for image in sorted(set(list_files(folders[0], IMAGE_SUFFIXES)) - {entry.path for entry in entries}):
             self.notes.count("Images without an annotation file, left out", image)
@@ -61,16 +72,13 @@ class PerImageFormat(Format):
     def _annotations(self, base: Path) -> list[Path]:
         return list_files(subfolder(base, *_ANNOTATION_FOLDERS) or base, {self.suffix})
 
-    def _listed(self, split: Path, files: list[Path]) -> list[Path]:
+    def _listed(self, split: Path, files: list[Path]) -> list[tuple[str, str, Path | None]]:
+        """The place, the name and the annotation file of each line."""
         by_stem = {stem_key(file.stem): file for file in files}
         listed = []
         for where, line in read_lines(split):
             name = line.replace("\\", "/").rpartition("/")[2].removesuffix(self.suffix)
-            # A second column says whether one class is present, which the annotation says too.
-            file = by_stem.get(stem_key(name)) or by_stem.get(stem_key(re.sub(r"\s+-?[01]$", "", name)))
-            if file is None:
-                raise HogdetError(
-                    f"{where}: no annotation for {name!r} in {files[0].parent}. Add it, or remove the line."
-                )
-            listed.append(file)
-        return list(dict.fromkeys(listed))
+            if stem_key(name) not in by_stem:  # a second column only says whether one class is present
+                name = re.sub(r"\s+-?[01]$", "", name)
+            listed.append((where, name, by_stem.get(stem_key(name))))
+        return listed

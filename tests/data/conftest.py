@@ -1,0 +1,50 @@
+import json
+
+import pytest
+from PIL import Image
+
+from hogdet.data import read_dataset
+
+
+class Folder:
+    """Builds a dataset on disk. Images are 100 wide and 80 high unless told otherwise."""
+
+    def __init__(self, root):
+        self.root = root
+
+    def _path(self, name):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.root / name
+
+    def images(self, *names, size=(100, 80), **options):
+        for name in names:
+            Image.new("RGB", size, "teal").save(self._path(name), **options)
+
+    def write(self, name, content, encoding="utf-8"):
+        text = content if isinstance(content, str) else json.dumps(content)
+        self._path(name).write_bytes(text.encode(encoding))
+
+    def voc(self, name, *boxes, extra=""):
+        objects = "".join(
+            f"<object><name>{label}</name><bndbox><xmin>{x0}</xmin><ymin>{y0}</ymin>"
+            f"<xmax>{x1}</xmax><ymax>{y1}</ymax></bndbox></object>"
+            for label, x0, y0, x1, y1 in boxes
+        )
+        self.write(name, f"<annotation>{extra}{objects}</annotation>")
+
+    def read(self, format, **options):
+        return read_dataset(format, self.root, **options)
+
+    def boxes(self, format, split="train", **options):
+        """`{name: [(label, x0, y0, x1, y1)]}`"""
+        return {
+            sample.name: [
+                (label, *box) for label, box in zip(sample.labels, sample.boxes.tolist(), strict=True)
+            ]
+            for sample in getattr(self.read(format, **options), split)
+        }
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path.resolve())
