@@ -1,6 +1,7 @@
 """From what annotation files say to samples: one box convention, and repairs that are counted."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +18,7 @@ from hogdet.data.sample import Sample
 from hogdet.data.text import tidy
 
 UNNAMED = "object"  # the class of boxes that have no label
+_THINNEST = 0.01  # pixels; float32 cannot keep closer corners apart
 
 
 class Box(NamedTuple):
@@ -56,7 +58,13 @@ def to_samples(entries: Sequence[Entry], notes: Notes) -> list[Sample]:
     for entry in entries:
         by_image.setdefault(entry.path, []).append(entry)
     names = _unique_names(list(by_image))
-    return [_sample(name, group, notes) for name, group in zip(names, by_image.values(), strict=True)]
+    samples = [_sample(name, group, notes) for name, group in zip(names, by_image.values(), strict=True)]
+    spellings: dict[str, str] = {}
+    for label in sorted({label for sample in samples for label in sample.labels}):
+        plain = unicodedata.normalize("NFKC", label).casefold().strip(".,")
+        if (first := spellings.setdefault(plain, label)) != label:
+            notes.say(f"{first!r} and {label!r} are separate classes. Respell one if they are the same.")
+    return samples
 
 
 def make_sample(
@@ -90,29 +98,35 @@ def repaired(entry: Entry, header: Header, notes: Notes) -> list[Box]:
 
     boxes = []
     for box in entry.boxes:
-        (x0, x1), (y0, y1) = sorted((box.x0, box.x1)), sorted((box.y0, box.y1))
-        if x0 == x1 or y0 == y1:
+        x0, y0, x1, y1 = _corners(box, entry, header, sideways)
+        if box.x0 == box.x1 or box.y0 == box.y1 or min(x1 - x0, y1 - y0) < _THINNEST:
             notes.count("Boxes without area, dropped", entry.path)
             continue
-        if (x0, y0) != (box.x0, box.y0):
-            notes.count("Inverted boxes, reordered", entry.path)
-        if entry.relative:
-            x0, y0, x1, y1 = (round(v, 2) for v in (x0 * width, y0 * height, x1 * width, y1 * height))
-        if (first := entry.first_pixel) is not None:
-            x0, y0, x1, y1 = x0 - first, y0 - first, x1 - first + 1, y1 - first + 1
-        if sideways:
-            x0, y0, x1, y1 = y0, x0, y1, x1
-            if header.orientation in (6, 7):
-                x0, x1 = width - x1, width - x0
-            if header.orientation in (7, 8):
-                y0, y1 = height - y1, height - y0
         if x1 <= 0 or y1 <= 0 or x0 >= width or y0 >= height:
             notes.count("Boxes outside their image, dropped", entry.path)
             continue
+        if box.x1 < box.x0 or box.y1 < box.y0:
+            notes.count("Inverted boxes, reordered", entry.path)
         if x0 < -1 or y0 < -1 or x1 > width + 1 or y1 > height + 1:  # one pixel is a matter of convention
             notes.count("Boxes that overhang their image, kept", entry.path)
         boxes.append(Box(tidy(box.label) or UNNAMED, x0, y0, x1, y1, box.difficult, box.crowd))
     return boxes
+
+
+def _corners(box: Box, entry: Entry, header: Header, sideways: bool) -> tuple[float, float, float, float]:
+    height, width = header.size
+    (x0, x1), (y0, y1) = sorted((box.x0, box.x1)), sorted((box.y0, box.y1))
+    if entry.relative:
+        x0, y0, x1, y1 = (round(v, 2) for v in (x0 * width, y0 * height, x1 * width, y1 * height))
+    if (first := entry.first_pixel) is not None:
+        x0, y0, x1, y1 = x0 - first, y0 - first, x1 - first + 1, y1 - first + 1
+    if sideways:
+        x0, y0, x1, y1 = y0, x0, y1, x1
+        if header.orientation in (6, 7):
+            x0, x1 = width - x1, width - x0
+        if header.orientation in (7, 8):
+            y0, y1 = height - y1, height - y0
+    return x0, y0, x1, y1
 
 
 def merged(boxes: Sequence[Box], path: Path, notes: Notes) -> list[Box]:

@@ -19,7 +19,7 @@ class Notes:
 
     def lines(self) -> list[str]:
         counts = [f"{kind}: {len(files)} ({some(files)})" for kind, files in self._files.items()]
-        return self._statements + counts
+        return [*dict.fromkeys(self._statements), *counts]
 
 
 def some(names: list[str], limit: int = 3) -> str:

@@ -17,7 +17,7 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise HogdetError(f"{path}: {error.strerror}.") from None
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if match is None:
         raise HogdetError(f"{path}: not a text file. Save it as UTF-8.")
     return str(match)

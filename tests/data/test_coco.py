@@ -60,6 +60,7 @@ def test_any_number_of_objects(folder, count):
     ("content", "message"),
     [
         ('{\n"images": [', r"a\.json:2: not valid JSON"),
+        pytest.param("[" * 100_000, "not usable JSON", id="deep"),
         ([{"image_id": 1, "score": 0.5}], "COCO instances file"),
         (document(annotations=[{"image_id": 8}]), r"annotations\[0\]: image_id 8"),
         (document(annotations=[{"category_id": 8}]), r"annotations\[0\]: category_id 8"),

@@ -68,7 +68,8 @@ def test_options(folder):
         ("a.jpg,10,20,30,40,cat", "found no header"),
         (HEADER + "a.jpg,cat,10,20,30", r"a\.csv:2: expected a number, found nothing"),
         (HEADER + "a.jpg,cat,10,20,nan,40", r"a\.csv:2: expected a number, found 'nan'"),
-        (HEADER + 'a.jpg,cat,10,20,"1,030",40', r"a\.csv:2: expected a number, found '1,030'"),
+        (HEADER + 'a.jpg,cat,10,20,"1,030",40', r"a\.csv:2: '1,030' may have a thousands"),
+        ("file;x1;y1;x2;y2\na.jpg;10;20;1.030;40", r"a\.csv:2: '1\.030' may have a thousands"),
         (HEADER + "a.jpg,cat,10,5,20,30,40", r"a\.csv:2: more cells"),
         (HEADER + "\nb.jpg,cat,10,20,30,40", r"a\.csv:3: no image 'b\.jpg'"),
     ],
@@ -78,3 +79,10 @@ def test_refusals(folder, text, message):
     folder.write("a.csv", text)
     with pytest.raises(HogdetError, match=message):
         folder.read("csv")
+
+
+def test_classes_that_differ_only_in_case_are_pointed_out(folder):
+    folder.images("a.jpg")
+    folder.write("a.csv", HEADER + "a.jpg,cat,1,1,9,9\na.jpg,Cat,2,2,8,8")
+    (note,) = folder.read("csv").notes
+    assert note.startswith("'Cat' and 'cat' are separate classes")

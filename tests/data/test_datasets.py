@@ -43,6 +43,12 @@ def test_boxes_are_repaired_and_counted(folder):
         assert word in note and note.endswith(": 1 (a.jpg)")
 
 
+def test_a_box_too_thin_for_float32_is_dropped(folder):
+    folder.images("a.jpg")
+    folder.write("a.csv", "file,x,y,w,h\na.jpg,50,50,9,1e-9")
+    assert folder.boxes("csv") == {"a": []}
+
+
 def test_litter_has_no_effect_and_nothing_is_written(undivided):
     before = undivided.boxes("voc"), undivided.read("voc").notes
     for name in (".DS_Store", "._0.xml", "._0.jpg", "Thumbs.db", "__MACOSX/Annotations/0.xml"):

@@ -24,6 +24,8 @@ class Coco(Format):
             document = json.loads(read_text(split))
         except json.JSONDecodeError as error:
             raise HogdetError(f"{split}:{error.lineno}: not valid JSON ({error.msg}).") from None
+        except (RecursionError, ValueError) as error:
+            raise HogdetError(f"{split}: not usable JSON ({error}).") from None
 
         names = {}
         for where, category in _records(document, "categories", split):

@@ -145,7 +145,7 @@ def _read_config(root: Path) -> tuple[Path, dict[str, Any]]:
     try:
         # BaseLoader leaves every value as text, so a class called `no` or `007` keeps its name.
         config = yaml.load(read_text(files[0]), yaml.BaseLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise HogdetError(f"{files[0]}: not valid YAML. {' '.join(str(error).split())}") from None
     if not isinstance(config, dict):
         raise HogdetError(f"{files[0]}: expected the keys 'train' and 'names'.")
