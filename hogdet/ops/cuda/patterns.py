@@ -1,0 +1,117 @@
+# mypy: allow-untyped-defs
+"""Ballots for local patterns, and their normalisation straight to bytes.
+
+Taps are compiled in, so that each neighbour is read once however many comparisons use it. Thresholds, colours
+and tables are data, so LBP and LTP on one ring share a kernel.
+"""
+
+import functools
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hogdet.ops import patterns
+from hogdet.ops.cuda.cells import CHUNK, Ballots, my_cells, vote, write_features
+from hogdet.ops.cuda.launch import clamp, launch, triple
+from hogdet.ops.devices import upload
+
+ONE, ONE_BITS = tl.constexpr(patterns.ONE), tl.constexpr(patterns.ONE_BITS)
+VALUES = 1024  # normalised by one program
+
+Table = tuple[tuple[int, ...], ...]
+
+
+@triton.jit
+def _code(image, height, width, y, x, rule, TAPS: tl.constexpr):
+    """Each pixel's code under one rule.
+
+    `TAPS` is flat, as Triton 3.6 cannot nest tuples: whether colours are mixed, then (dy, dx, weight, whether
+    it ends a comparison) for each tap.
+    """
+    MIXED: tl.constexpr = TAPS[0]
+    red, green, blue = triple(rule)
+    base, high, above = triple(rule + 3)
+    low, below = tl.load(rule + 6), tl.load(rule + 7)
+    area = height.to(tl.int64) * width
+    if not MIXED:
+        image += (green + 2 * blue) // ONE * area
+    code, difference = 0, 0
+    for t in tl.static_range(1, len(TAPS), 4):
+        pixel = image + (clamp(y + TAPS[t], height) * width + clamp(x + TAPS[t + 1], width))
+        grey = tl.load(pixel).to(tl.int32)
+        if MIXED:
+            grey = red * grey + green * tl.load(pixel + area) + blue * tl.load(pixel + 2 * area)
+            grey = (grey + ONE // 2) >> ONE_BITS
+        difference += grey * TAPS[t + 2]
+        if TAPS[t + 3]:
+            digit = tl.where(difference > high, above, 0) + tl.where(difference < low, below, 0)
+            code, difference = code * base + digit, 0
+    return code
+
+
+@triton.jit
+def _cast(out, mask, image, height, width, y, x, tensors, TAPS: tl.constexpr):
+    rules, tables = tensors
+    for plane in range(tl.load(rules)):
+        rule = rules + 1 + plane * 9
+        code = _code(image, height, width, y, x, rule, TAPS)
+        tl.store(out + plane * CHUNK, tl.load(tables + tl.load(rule + 8) + code), mask)
+
+
+@functools.cache
+def _rules(colours: Table, digits: Table, codes: int, device: torch.device) -> Tensor:
+    """The number of planes, then for each its colour, its digits and where its table starts."""
+    rules = [(*colour, *digit, m * codes) for m, digit in enumerate(digits) for colour in colours]
+    return upload(torch.tensor([len(rules), *sum(rules, ())], dtype=torch.int32), device)
+
+
+def _frozen(table: Tensor) -> Table:
+    return tuple(map(tuple, table.tolist()))
+
+
+def _ballots(colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor) -> Ballots:
+    mixes = _frozen(colours)
+    mixed = any(sorted(mix) != [0, 0, patterns.ONE] for mix in mixes)
+    ends = taps[:, 0].diff(append=taps[-1:, 0] + 1)
+    flat = torch.column_stack([taps[:, 1:], ends]).flatten().tolist()
+    rules = _rules(mixes, _frozen(digits), tables.shape[1], tables.device)
+    return Ballots(_cast, (rules, tables.contiguous()), (mixed, *flat), len(digits), len(colours))
+
+
+def pattern_histograms(
+    pixels: Tensor, grids: Tensor, shape: list[int],
+    colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor, bins: int, bilinear: bool,
+) -> Tensor:  # fmt: skip
+    wanted = pixels.new_ones(shape, dtype=torch.bool)
+    return vote(pixels, grids, wanted, _ballots(colours, taps, digits, tables), bins, bilinear)
+
+
+@triton.jit(do_not_specialize=["count", "depth", "first", "bins"])
+def _describe(
+    plane, wanted, count, depth, first, histograms, bins,
+    NORM: tl.constexpr, LANES: tl.constexpr, CELLS: tl.constexpr,
+):  # fmt: skip
+    cells, chosen = my_cells(plane, wanted, count, depth, CELLS)
+    lanes = tl.arange(0, LANES)[None, :]
+    channels, mask = tl.program_id(1) * bins + lanes, chosen & (lanes < bins)
+    counts = tl.load(histograms + cells * tl.num_programs(1) * bins + channels, mask, other=0).to(tl.float32)
+    size = tl.sqrt(tl.sum(counts * counts, 1)) if NORM == "l2" else tl.sum(counts, 1)
+    shares = counts / tl.maximum(size, 1.0)[:, None]
+    if NORM == "log2":
+        shares = tl.log2(1 + 63 * shares) / 6
+    if NORM == "l1_sqrt":
+        shares = tl.sqrt(shares)
+    write_features(plane + cells * depth + first + channels, shares, mask)
+
+
+def pattern_features(
+    plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor,
+    colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor, bins: int, bilinear: bool, norm: str,
+) -> None:  # fmt: skip
+    histograms = vote(pixels, grids, wanted, _ballots(colours, taps, digits, tables), bins, bilinear)
+    lanes = triton.next_power_of_2(bins)
+    grid = triton.cdiv(wanted.numel(), VALUES // lanes), len(digits)
+    cells = plane, wanted.contiguous(), wanted.numel(), plane.shape[2], first
+    launch(_describe, grid, *cells, histograms, bins, norm, lanes, VALUES // lanes)
