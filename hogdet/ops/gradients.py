@@ -65,7 +65,7 @@ def normalise_gradients(histograms: Tensor, dim: int) -> Tensor:
     return torch.cat([capped.sum(2) / 2, textured.sum(3) / math.sqrt(textured.shape[3])], -1)
 
 
-@primitive("cpu", mutates=("plane",))
+@primitive("cpu", "cuda", mutates=("plane",))
 def gradient_features(
     plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor, dim: int
 ) -> None:

@@ -75,7 +75,7 @@ def normalise_patterns(histograms: Tensor, bins: int, norm: str) -> Tensor:
     return (shares.sqrt() if norm == "l1_sqrt" else shares).flatten(-2)
 
 
-@primitive("cpu", mutates=("plane",))
+@primitive("cpu", "cuda", mutates=("plane",))
 def pattern_features(
     plane: Tensor,
     first: int,
