@@ -56,6 +56,4 @@ def read_dataset(
 def _check_options(format: str, reader: Callable[..., object], options: dict[str, Any]) -> None:
     known = [p.name for p in inspect.signature(reader).parameters.values() if p.kind is p.KEYWORD_ONLY]
     if unknown := sorted(options.keys() - known):
-        raise HogdetError(
-            f"{format} has no option {unknown[0]!r}. Its options: {', '.join(known) or 'none'}."
-        )
+        raise HogdetError(f"{format} has no option {unknown[0]!r}. Its options: {', '.join(known) or 'none'}.")

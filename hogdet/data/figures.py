@@ -26,9 +26,7 @@ def turned(points: np.ndarray, degrees: float) -> np.ndarray:
     return points @ np.array([[cos, -sin], [sin, cos]])
 
 
-def limb(
-    x: float, y: float, length: float, width: float, degrees: float, squareness: float = 0.6
-) -> np.ndarray:
+def limb(x: float, y: float, length: float, width: float, degrees: float, squareness: float = 0.6) -> np.ndarray:
     """A bar that hangs from a joint. 0 degrees is straight down, and 90 is to the right."""
     return np.add(turned(oval(0, (length - width) / 2, width / 2, length / 2, squareness), degrees), (x, y))
 

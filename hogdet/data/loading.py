@@ -18,9 +18,7 @@ class Loader:
         self._device, self._room = device, budget
         self._kept: dict[Sample, Tensor] = {}
 
-    def batches(
-        self, samples: Iterable[Sample], scale: float = 1
-    ) -> Iterator[tuple[list[Sample], list[Tensor]]]:
+    def batches(self, samples: Iterable[Sample], scale: float = 1) -> Iterator[tuple[list[Sample], list[Tensor]]]:
         """Samples, in order, with their images, in batches fit to be scanned at up to `scale`."""
         with ThreadPoolExecutor(min(torch.get_num_threads(), 16)) as pool:
             ahead: deque[tuple[list[Sample], list[Future[Tensor]]]] = deque()
@@ -34,9 +32,7 @@ class Loader:
     def _decode(self, sample: Sample) -> Tensor:
         return self._kept[sample] if sample in self._kept else sample.image()
 
-    def _collect(
-        self, samples: list[Sample], futures: list[Future[Tensor]]
-    ) -> tuple[list[Sample], list[Tensor]]:
+    def _collect(self, samples: list[Sample], futures: list[Future[Tensor]]) -> tuple[list[Sample], list[Tensor]]:
         images = [upload(future.result(), self._device) for future in futures]
         for sample, image in zip(samples, images, strict=True):
             if sample not in self._kept and image.numel() <= self._room:

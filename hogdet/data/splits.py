@@ -43,9 +43,7 @@ def read_splits(
         if role in sources and (choice is not False or feeds_others):
             entries[role] = dataset.read(sources[role])
             if not entries[role] and (choice or role == "train"):
-                raise HogdetError(
-                    f"{sources[role]}: no images in the {role} split. Check root and the format."
-                )
+                raise HogdetError(f"{sources[role]}: no images in the {role} split. Check root and the format.")
 
     if not train and sources.get("train") == present.get("all"):  # all that is not named otherwise
         taken = _images(entries["val"] + entries["test"])

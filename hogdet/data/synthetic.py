@@ -40,9 +40,7 @@ def synthetic_splits(
         return [_scene(f"{split}_{index:04}", classes, rng) for index, rng in enumerate(rngs)]
 
     fraction = val if isinstance(val, int | float) else 0
-    kept, held = hold_out(
-        scenes("train", train_images if train is not False or fraction else 0), fraction, seed
-    )
+    kept, held = hold_out(scenes("train", train_images if train is not False or fraction else 0), fraction, seed)
     tested = scenes("test", test_images if test is not False else 0)
     return Splits("synthetic", kept if train is not False else [], held, tested)
 
@@ -83,9 +81,7 @@ def _backdrop(rng: Generator) -> Image.Image:
     hue, light = rng.random(), rng.uniform(0.7, 0.85)
 
     def tint(spread: float) -> tuple[int, ...]:
-        return _colour(
-            rng.normal(hue, 0.08), rng.uniform(0.1, 0.35), min(light + rng.uniform(-spread, spread), 1)
-        )
+        return _colour(rng.normal(hue, 0.08), rng.uniform(0.1, 0.35), min(light + rng.uniform(-spread, spread), 1))
 
     wash = Image.fromarray(np.array([[tint(0.1) for _ in range(4)] for _ in range(3)], dtype=np.uint8))
     canvas = wash.resize((_WIDTH // 4, _HEIGHT // 4), Image.Resampling.BICUBIC)
@@ -103,9 +99,7 @@ def _near_miss(pieces: list[Piece], rng: Generator) -> list[Piece]:
     """A figure gone wrong: upside down with pieces missing, or with its pieces out of place."""
     if rng.random() < 0.4:
         missing = rng.choice(len(pieces), len(pieces) // 3, replace=False)
-        return [
-            Piece(piece.points * (1, -1), piece.paint) for i, piece in enumerate(pieces) if i not in missing
-        ]
+        return [Piece(piece.points * (1, -1), piece.paint) for i, piece in enumerate(pieces) if i not in missing]
     centres = np.array([piece.points.mean(0) for piece in pieces])
     moves = rng.permutation(centres) - centres + rng.normal(0, 4, centres.shape)
     return [Piece(piece.points + move, piece.paint) for piece, move in zip(pieces, moves, strict=True)]

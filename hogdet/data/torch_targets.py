@@ -27,9 +27,7 @@ def read_target(target: Any, names: Mapping[int, str], where: str) -> Entry:
         return Entry(Path(where), boxes)
     if isinstance(target, Mapping) and target.keys() <= {"image_id"}:  # torchvision's empty COCO image
         return Entry(Path(where))
-    raise HogdetError(
-        f"{where}: the target must be a dict with 'boxes', or VOCDetection's or CocoDetection's."
-    )
+    raise HogdetError(f"{where}: the target must be a dict with 'boxes', or VOCDetection's or CocoDetection's.")
 
 
 def _voc(annotation: Mapping[str, Any], where: str) -> Entry:

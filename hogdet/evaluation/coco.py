@@ -34,9 +34,7 @@ def coco_metrics(samples: Sequence[Sample], detections: Detections, classes: Seq
     }
 
 
-def _evaluate(
-    found: Found, truth: Truth, images: int, classes: int, most: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _evaluate(found: Found, truth: Truth, images: int, classes: int, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Precision `[IoU, recall, class, size, cap]` and recall `[IoU, class, size, cap]`; -1 is undefined."""
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval

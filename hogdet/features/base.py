@@ -53,9 +53,7 @@ class Feature(nn.Module):
         if rows * columns == 0:
             return torch.zeros(len(batch), self.dim, rows, columns, device=batch[0].device)
         values = self.values(pyramid.pixels, layout)
-        grids = [
-            values[y + 1 : y + 1 + rows, x + 1 : x + 1 + columns] for y, x in layout.grids[:, 6:].tolist()
-        ]
+        grids = [values[y + 1 : y + 1 + rows, x + 1 : x + 1 + columns] for y, x in layout.grids[:, 6:].tolist()]
         return torch.stack(grids).permute(0, 3, 1, 2)
 
     @property

@@ -12,9 +12,7 @@ _OVERSHOOT = 0.25  # bicubic resizing and added noise leave float images a littl
 def as_bytes(image: Tensor) -> Tensor:
     """Check a grey or RGB `[C, H, W]` image, uint8 or float in 0..1, and return it as uint8 `[3, H, W]`."""
     if not isinstance(image, Tensor):
-        raise HogdetError(
-            f"an image must be a [C, H, W] tensor, not {type(image).__name__}; see hogdet.read_image"
-        )
+        raise HogdetError(f"an image must be a [C, H, W] tensor, not {type(image).__name__}; see hogdet.read_image")
     if image.ndim != 3 or image.shape[0] not in (1, 3) or image.numel() == 0:
         hint = "; use image.permute(2, 0, 1)" if image.ndim == 3 and image.shape[2] in (1, 3) else ""
         raise HogdetError(f"an image must be [C, H, W] with 1 or 3 channels, not {list(image.shape)}{hint}")
@@ -24,9 +22,7 @@ def as_bytes(image: Tensor) -> Tensor:
     if image.is_floating_point():
         low, high = (float(value) for value in torch.aminmax(image))
         if not (low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT):
-            raise HogdetError(
-                f"a float image must lie in 0..1, unnormalised; this one spans {low:.3g}..{high:.3g}"
-            )
+            raise HogdetError(f"a float image must lie in 0..1, unnormalised; this one spans {low:.3g}..{high:.3g}")
         image = (image.float() * 255).round_().clamp_(0, 255).to(torch.uint8)
     elif image.dtype != torch.uint8:
         raise HogdetError(f"an image must be uint8 or float, not {image.dtype}")

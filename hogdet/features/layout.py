@@ -22,9 +22,7 @@ class Layout:
         shape: The plane's (H, W).
     """
 
-    def __init__(
-        self, levels: Sequence[tuple[Level, int]], gap: tuple[int, int], device: torch.device
-    ) -> None:
+    def __init__(self, levels: Sequence[tuple[Level, int]], gap: tuple[int, int], device: torch.device) -> None:
         sizes = [(cell_count(level.height, cell), cell_count(level.width, cell)) for level, cell in levels]
         gap_y, gap_x = gap
         square = int(sum((rows + gap_y) * (columns + gap_x) for rows, columns in sizes) ** 0.5)
@@ -63,6 +61,4 @@ class Layout:
         """The flat positions of all grids' cells in ascending order, and the grid that each belongs to."""
         owners = self._paint(range(1, len(self._table) + 1), np.int32, inset=0).ravel()
         positions = np.flatnonzero(owners > 0)
-        return torch.from_numpy(positions).to(self.device), torch.from_numpy(owners[positions] - 1).to(
-            self.device
-        )
+        return torch.from_numpy(positions).to(self.device), torch.from_numpy(owners[positions] - 1).to(self.device)

@@ -23,9 +23,7 @@ def named(name: str, cell: int = 8, **patterns: Any) -> Feature:
         elif word in _PATTERNS:
             members.append(_PATTERNS[word](cell=cell, **patterns))
         else:
-            raise HogdetError(
-                f"unknown feature {word!r}; join any of {', '.join(_GRADIENTS | _PATTERNS)} by '_'"
-            )
+            raise HogdetError(f"unknown feature {word!r}; join any of {', '.join(_GRADIENTS | _PATTERNS)} by '_'")
     return members[0] if len(members) == 1 else Stack(*members)
 
 

@@ -107,15 +107,11 @@ class LocalPattern(Feature):
         return self.colours, self.taps, self.digits, self.tables.to(device), self.bins, self.bilinear
 
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
-        counts = ops.pattern_histograms(
-            pixels, layout.grids, list(layout.shape), *self._pattern(pixels.device)
-        )
+        counts = ops.pattern_histograms(pixels, layout.grids, list(layout.shape), *self._pattern(pixels.device))
         return ops.normalise_patterns(counts, self.bins, self.norm)
 
     def write(self, plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, layout: Layout) -> None:
-        ops.pattern_features(
-            plane, first, wanted, pixels, layout.grids, *self._pattern(pixels.device), self.norm
-        )
+        ops.pattern_features(plane, first, wanted, pixels, layout.grids, *self._pattern(pixels.device), self.norm)
 
     def codes(self, images: Tensor) -> Tensor:
         """Every pixel's codes, before any table: int32 `[N, codes, colours, H, W]` of `[N, C, H, W]` images.

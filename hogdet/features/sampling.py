@@ -33,9 +33,7 @@ def ring(samples: int, radius: float, square: bool = False) -> list[Point]:
             f"a ring has an even number of samples from 4 to 24 and a radius from 0.5 to {MAX_RADIUS}, "
             f"not {samples} and {radius}"
         )
-    points = [
-        (-math.sin(2 * math.pi * k / samples), math.cos(2 * math.pi * k / samples)) for k in range(samples)
-    ]
+    points = [(-math.sin(2 * math.pi * k / samples), math.cos(2 * math.pi * k / samples)) for k in range(samples)]
     stretches = [radius / max(abs(y), abs(x)) if square else radius for y, x in points]
     return [(round(y * s, 6), round(x * s, 6)) for (y, x), s in zip(points, stretches, strict=True)]
 

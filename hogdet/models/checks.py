@@ -18,9 +18,7 @@ MAX_INTERVAL = 40
 def check(model: Detector) -> None:
     """Raise `ValueError` naming the first thing that is wrong."""
     _require(isinstance(model.interval, int) and 1 <= model.interval <= MAX_INTERVAL, "interval")
-    _require(
-        isinstance(model.detections_per_img, int) and model.detections_per_img >= 0, "detections_per_img"
-    )
+    _require(isinstance(model.detections_per_img, int) and model.detections_per_img >= 0, "detections_per_img")
     _require(not math.isnan(model.score_thresh), "score_thresh")
     _require(model.part_features.cell == model.features.cell, "part cell size")
     labels = {component.label for component in model.components}

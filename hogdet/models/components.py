@@ -29,9 +29,7 @@ class Parts(nn.Module):
     anchors: Tensor
     threshold: Tensor
 
-    def __init__(
-        self, filters: Tensor, costs: Tensor, anchors: Tensor, threshold: Tensor | None = None
-    ) -> None:
+    def __init__(self, filters: Tensor, costs: Tensor, anchors: Tensor, threshold: Tensor | None = None) -> None:
         super().__init__()
         self.filters, self.costs = nn.Parameter(filters), nn.Parameter(costs)
         self.register_buffer("anchors", anchors)

@@ -65,9 +65,7 @@ class Detector(Templates):
             results += by_image(found, self.categories, count, thresholds, limit)
         return [{name: upload(field, self.device) for name, field in result.items()} for result in results]
 
-    def candidates(
-        self, images: list[Tensor], thresholds: Sequence[float]
-    ) -> Iterator[tuple[int, Candidates]]:
+    def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Iterator[tuple[int, Candidates]]:
         """For each batch of uint8 images, its size and the windows that suppression chooses among."""
         part_count = max(c.part_count for c in self.components) if self.return_parts else 0
         for batch in batches(images, lambda image: self.scanned_pixels(image.shape[1:]), self.device):
@@ -92,10 +90,7 @@ def merge(*models: Detector) -> Detector:
     """One detector with the classes of all `models`, which then share each image's pyramid and features."""
     models = copy.deepcopy(models)
     with_parts = [model for model in models if any(c.parts is not None for c in model.components)]
-    if (
-        len({m.features.identity for m in models}) != 1
-        or len({m.part_features.identity for m in with_parts}) > 1
-    ):
+    if len({m.features.identity for m in models}) != 1 or len({m.part_features.identity for m in with_parts}) > 1:
         raise HogdetError("only models with the same features can be merged")
     categories, components = [], []
     for model in models:
@@ -107,9 +102,7 @@ def merge(*models: Detector) -> Detector:
     if repeated := sorted({name for name in names if names.count(name) > 1}):
         raise HogdetError(f"cannot merge models that share a class: {', '.join(repeated)}")
     part_features = with_parts[0].own_part_features if with_parts else None
-    merged = Detector(
-        models[0].features, categories, components, part_features, max(m.interval for m in models)
-    )
+    merged = Detector(models[0].features, categories, components, part_features, max(m.interval for m in models))
     merged.score_thresh = sum(m.score_thresh * len(m.classes) for m in models) / len(names)
     merged.info = {"merged": [model.info for model in models]}
     return merged.to(models[0].device).eval()

@@ -54,9 +54,7 @@ def survivors(candidates: Candidates, categories: Sequence[Category], limit: int
     groups, regrouped = (candidates.images * len(categories) + candidates.labels)[order].sort(stable=True)
     candidates = candidates.take(order[regrouped])
     kept, boxes, start = [order[:0]], [candidates.boxes[:0]], 0
-    for group, count in zip(
-        *(t.tolist() for t in groups.unique_consecutive(return_counts=True)), strict=True
-    ):
+    for group, count in zip(*(t.tolist() for t in groups.unique_consecutive(return_counts=True)), strict=True):
         category, rows = categories[group % len(categories)], slice(start, start + count)
         margins = candidates.margins[rows]
         # Only windows above the floor are averaged, so a box does not depend on the score threshold.

@@ -42,9 +42,7 @@ def read_release5(path: Path) -> Detector:
 
 def _block(source: Any, owner: Any) -> Tensor:
     block = source.blocks[owner.blocklabel - 1]
-    return (
-        torch.tensor(np.asarray(block.w, np.float32).reshape(block.shape, order="F")).squeeze(0).contiguous()
-    )
+    return torch.tensor(np.asarray(block.w, np.float32).reshape(block.shape, order="F")).squeeze(0).contiguous()
 
 
 def _filter(source: Any, symbol: int, features: HOG) -> tuple[Tensor, Tensor, Tensor]:
@@ -65,9 +63,7 @@ def _filter(source: Any, symbol: int, features: HOG) -> tuple[Tensor, Tensor, Te
 
 
 def _component(source: Any, rule: Any, features: HOG) -> Component:
-    filters, costs, constants = zip(
-        *(_filter(source, s, features) for s in np.atleast_1d(rule.rhs)), strict=True
-    )
+    filters, costs, constants = zip(*(_filter(source, s, features) for s in np.atleast_1d(rule.rhs)), strict=True)
     _, finest, rest = _block(source, rule.loc).tolist()
     octave_bias = torch.tensor([finest, rest if source.features.extra_octave else finest, rest])
     bias = _block(source, rule.offset)[0] * source.features.bias + sum(constants)

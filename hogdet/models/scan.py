@@ -42,7 +42,8 @@ class Windows:
 
     def __getitem__(self, chosen: Tensor) -> "Windows":
         index = chosen.nonzero()[:, 0] if chosen.dtype == torch.bool else chosen
-        rows = (field.index_select(0, index) for field in (self.centres, self.grids, self.scores, self.moves))
+        fields = self.centres, self.grids, self.scores, self.moves
+        rows = (f.index_select(0, index) if f.numel() else f.new_zeros(len(index), *f.shape[1:]) for f in fields)
         return Windows(self.component, self.mirrored, *rows)
 
 
@@ -69,9 +70,7 @@ class Scan:
         self._planes: dict[tuple[str, Layout], Tensor] = {}
         rows, columns = (max(c.size[axis] for c in model.components) // 2 + 1 for axis in (0, 1))
         self._gap, cell = (rows, columns), model.features.cell
-        self._layout = Layout(
-            [(self._pyramid.levels[pair], cell) for pair in levels], self._gap, model.device
-        )
+        self._layout = Layout([(self._pyramid.levels[pair], cell) for pair in levels], self._gap, model.device)
         table = [(*pair, *self._sizes[pair[0]], *self._pyramid.levels[pair][1:]) for pair in levels]
         numbers = torch.from_numpy(np.array(table)).to(model.device)
         self.image, self.step = numbers[:, 0], numbers[:, 1]
@@ -85,9 +84,7 @@ class Scan:
         return [
             (index, step)
             for index, image in enumerate(images)
-            for step in sorted(
-                {s for c in model.components for s in model.steps(c, image.shape[1:], interval)}
-            )
+            for step in sorted({s for c in model.components for s in model.steps(c, image.shape[1:], interval)})
         ]
 
     def everywhere(self, components: Iterable[Component] | None = None) -> list[Windows]:
@@ -108,24 +105,29 @@ class Scan:
         y, x = (cells + self._layout.origins[grids]).unbind(1)
         return _unscored(component, mirrored, y * self._layout.shape[1] + x, grids)
 
+    def near(self, component: Component, grids: Tensor, points: Tensor) -> tuple[Windows, Tensor]:
+        """The windows within a quarter of their size of each (x, y) point, and the point that each is near."""
+        steps = (torch.arange(-(side // 4), side // 4 + 1, device=grids.device) for side in component.size)
+        middles = (points / self._cell_sizes[grids]).flip(1) + (1 - points.new_tensor(component.size) % 2) / 2
+        cells = middles.long()[:, None] + torch.cartesian_prod(*steps)
+        extents = self._layout.grids[:, 4:6].to(grids.device)[grids, None]
+        point, step = ((cells >= 0) & (cells < extents)).all(2).nonzero().unbind(1)
+        return self.at(component, False, grids[point], cells[point, step]), point
+
     # Scoring
 
     def score(self, windows: list[Windows], cascade: bool = True) -> list[Windows]:
         """Score windows. The cascade drops those that fail the screen, or whose root is too weak for parts."""
         if cascade and any(w.component.screen is not None for w in windows):
-            self._plane(self.model.coarse_features, windows)
+            self.plane(self.model.coarse_features, windows)
             windows = [
-                w
-                if (screen := w.component.screen) is None
-                else w[self.screen_responses(w) > screen.threshold]
+                w if (screen := w.component.screen) is None else w[self.screen_responses(w) > screen.threshold]
                 for w in windows
             ]
-        self._plane(self.model.features, windows)
+        self.plane(self.model.features, windows)
         windows = [replace(w, scores=self.root_responses(w)) for w in windows]
         if cascade:
-            windows = [
-                w if (parts := w.component.parts) is None else w[w.scores > parts.threshold] for w in windows
-            ]
+            windows = [w if (parts := w.component.parts) is None else w[w.scores > parts.threshold] for w in windows]
         self._part_plane(windows)
         return [self._add_bias(self._add_parts(w)) for w in windows]
 
@@ -138,18 +140,18 @@ class Scan:
 
     def _responses(self, features: Feature, filters: Tensor, windows: Windows) -> Tensor:
         if not len(windows):
-            return windows.scores.expand(len(filters), 0)
+            return windows.scores.new_zeros(len(filters), 0)
         filters = oriented(features, filters.float(), windows.mirrored)
-        return filter_responses(self._plane(features, [windows]), filters, self._corners(windows))
+        return filter_responses(self.plane(features, [windows]), filters, self._corners(windows))
 
     def _add_parts(self, windows: Windows) -> Windows:
         parts, mirrored = windows.component.parts, windows.mirrored
         if parts is None or not len(windows):
-            return windows
+            return replace(windows, moves=windows.moves.new_zeros(len(windows), windows.component.part_count))
         filters = oriented(self.model.part_features, parts.filters.float(), mirrored)
         costs = mirror_costs(parts.costs.float()) if mirrored else parts.costs.float()
         scores, moves = place_parts(self._part_plane([windows]), filters, costs, self._anchors(windows))
-        return replace(windows, scores=windows.scores + scores.sum(0), moves=moves.T)
+        return replace(windows, scores=windows.scores + scores.sum(0), moves=moves.T.contiguous())
 
     def _add_bias(self, windows: Windows) -> Windows:
         by_grid = (windows.component.bias + windows.component.octave_bias).float()[self._octaves]
@@ -157,7 +159,8 @@ class Scan:
 
     # Planes
 
-    def _plane(self, features: Feature, windows: list[Windows]) -> Tensor:
+    def plane(self, features: Feature, windows: list[Windows]) -> Tensor:
+        """The features under these windows."""
         rectangles = ((self._corners(w), *w.component.size) for w in windows)
         return self._describe(features, self._layout, rectangles, max(map(len, windows)))
 
@@ -167,8 +170,7 @@ class Scan:
             return None
         reach = REACH * (self._part_layout.shape[1] + 1)
         rectangles = (
-            (self._part_corners(w) - reach, *(2 * (side + REACH) for side in w.component.size))
-            for w in windows
+            (self._part_corners(w) - reach, *(2 * (side + REACH) for side in w.component.size)) for w in windows
         )
         return self._describe(self.model.part_features, self._part_layout, rectangles, max(map(len, windows)))
 
@@ -191,9 +193,7 @@ class Scan:
         """Twice the roots' resolution: the level an octave up, or else cells of half the size."""
         cell, levels = self.model.features.cell, self._pyramid.levels
         grids = [
-            (levels[image, step - self.interval], cell)
-            if step >= self.interval
-            else (levels[image, step], cell // 2)
+            (levels[image, step - self.interval], cell) if step >= self.interval else (levels[image, step], cell // 2)
             for image, step in self._levels
         ]
         return Layout(grids, (2 * self._gap[0] + REACH, 2 * self._gap[1] + REACH), self.model.device)
@@ -246,10 +246,8 @@ class Scan:
 
     def refined_boxes(self, windows: list[Windows]) -> list[Tensor]:
         """Boxes after regression and clipping."""
-        if any(
-            w.component.regressor is not None and w.component.regressor.filters is not None for w in windows
-        ):
-            self._plane(self.model.coarse_features, windows)
+        if any(w.component.regressor is not None and w.component.regressor.filters is not None for w in windows):
+            self.plane(self.model.coarse_features, windows)
         return [self.clip(w, self._regress(w, self.boxes(w))) for w in windows]
 
     def _regress(self, windows: Windows, boxes: Tensor) -> Tensor:
@@ -270,10 +268,8 @@ class Scan:
 
     def root_bytes(self, features: Feature, windows: list[Windows]) -> list[Tensor]:
         """uint8 `[N, h * w * depth]` features under the roots."""
-        plane = self._plane(features, windows)
-        return [
-            _cut(plane, self._corners(w)[:, None], w.component.size, features, w.mirrored) for w in windows
-        ]
+        plane = self.plane(features, windows)
+        return [_cut(plane, self._corners(w)[:, None], w.component.size, features, w.mirrored) for w in windows]
 
     def vectors(self, windows: list[Windows]) -> list[tuple[Tensor, Tensor]]:
         """Training vectors, as their uint8 features and the float values that follow them."""
@@ -284,14 +280,10 @@ class Scan:
                 dy, dx = displacements(w.moves)
                 corners = self._anchors(w).T + dy * plane.shape[1] + dx
                 size = w.component.parts.filters.shape[1:3]
-                features = torch.cat(
-                    [features, _cut(plane, corners, size, self.model.part_features, w.mirrored)], 1
-                )
+                features = torch.cat([features, _cut(plane, corners, size, self.model.part_features, w.mirrored)], 1)
             dy, dx = self.displacements(w).unflatten(1, (w.component.part_count, 2)).unbind(2)
             deformation = -torch.stack([dx * dx, dx, dy * dy, dy], 2).flatten(1)
-            vectors.append(
-                (features, torch.cat([deformation, F.one_hot(self._octaves[w.grids], OCTAVES)], 1))
-            )
+            vectors.append((features, torch.cat([deformation, F.one_hot(self._octaves[w.grids], OCTAVES)], 1)))
         return vectors
 
 
@@ -301,8 +293,7 @@ def mirror_shifts(shifts: Tensor, mirrored: bool) -> Tensor:
 
 
 def _unscored(component: Component, mirrored: bool, centres: Tensor, grids: Tensor) -> Windows:
-    scores = centres.new_zeros((), dtype=torch.float32).expand(len(centres))
-    moves = centres.new_zeros(()).expand(len(centres), component.part_count)
+    scores, moves = centres.new_zeros(0, dtype=torch.float32), centres.new_zeros(len(centres), 0)
     return Windows(component, mirrored, centres, grids, scores, moves)
 
 

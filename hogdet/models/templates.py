@@ -90,9 +90,7 @@ class Templates(nn.Module):
         """The pyramid steps at which a component is scanned over an image of `size`."""
         first = self.categories[component.label].first_step(interval)
         cell = self.features.cell
-        room = min(
-            side / max(MIN_VISIBLE * box, 3) / cell for side, box in zip(size, component.box, strict=True)
-        )
+        room = min(side / max(MIN_VISIBLE * box, 3) / cell for side, box in zip(size, component.box, strict=True))
         return range(first, math.floor(math.log2(room) * interval) + 1)
 
     def scanned_pixels(self, size: Sequence[int]) -> float:

@@ -66,9 +66,7 @@ def normalise_gradients(histograms: Tensor, dim: int) -> Tensor:
 
 
 @primitive("cpu", "cuda", mutates=("plane",))
-def gradient_features(
-    plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor, dim: int
-) -> None:
+def gradient_features(plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor, dim: int) -> None:
     """Write HOG features of `dim` channels into the `wanted` cells, which exclude each grid's outer ring."""
     histograms = orientation_histograms(pixels, grids, list(wanted.shape))
     write_features(plane, first, wanted, normalise_gradients(histograms, dim))

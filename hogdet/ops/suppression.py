@@ -12,9 +12,7 @@ AVERAGED_IOU = 0.5
 
 
 @primitive("cpu")
-def suppress(
-    boxes: Tensor, weights: Tensor, measure: str, overlap: float, limit: int
-) -> tuple[Tensor, Tensor]:
+def suppress(boxes: Tensor, weights: Tensor, measure: str, overlap: float, limit: int) -> tuple[Tensor, Tensor]:
     """Keep up to `limit` of the `[N, 4]` boxes, sorted best first, that no kept box overlaps by over `overlap`.
 
     Returns their indices and boxes. Each becomes the mean, by `[N]` weights, of the boxes with which it has an

@@ -94,9 +94,7 @@ def _draw_sample(axes: Axes, sample: Sample, classes: Sequence[str]) -> None:
     _draw_boxes(axes, boxes[difficult], "white", _STYLES["difficult or crowd"])
 
 
-def _draw_detections(
-    axes: Axes, found: Mapping[str, Tensor], classes: Sequence[str], score_thresh: float
-) -> None:
+def _draw_detections(axes: Axes, found: Mapping[str, Tensor], classes: Sequence[str], score_thresh: float) -> None:
     best = found["scores"].argsort(descending=True, stable=True)[:_MOST_DETECTIONS]
     (_, width), (height, _) = axes.get_xlim(), axes.get_ylim()
     for row in reversed(best[found["scores"][best] >= score_thresh].tolist()):  # the best ends up on top

@@ -41,9 +41,7 @@ def plot_recall_fppi(report: Report, path: str | Path, title: str = "") -> Figur
     return _finish(figure, axes, "Log-average\nmiss rate (%)", path)
 
 
-def plot_det(
-    curves: Mapping[str, tuple[np.ndarray, np.ndarray]], path: str | Path, title: str = ""
-) -> Figure:
+def plot_det(curves: Mapping[str, tuple[np.ndarray, np.ndarray]], path: str | Path, title: str = "") -> Figure:
     """Save named results of `det_curve` on log-log axes. Miss rates under 0.1% run along the bottom."""
     figure, axes = _chart(title, "False positives per window", "Miss rate")
     rates = np.concatenate([[1e-6, 1e-3], *(fppw[fppw > 0] for fppw, _ in curves.values())])
@@ -69,9 +67,7 @@ def _chart(title: str, xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _draw(
-    axes: Axes, x: np.ndarray, y: np.ndarray, name: str, summary: float, style: str = "default"
-) -> None:
+def _draw(axes: Axes, x: np.ndarray, y: np.ndarray, name: str, summary: float, style: str = "default") -> None:
     """Add a curve in the next colour, labelled with `summary` as a percentage and its name."""
     number = len(axes.lines)
     percent = "n/a" if math.isnan(summary) else f"{100 * summary:.1f}"

@@ -214,9 +214,7 @@ CASES = {
     "ltp": partial(codes, tables=lambda: tables_of(LTP()), sizes=[(9, 11, 3)], bilinear=False),
     "three codes": partial(codes, tables=three_codes, sizes=[(15, 29, 7)]),
     "long codes": partial(codes, tables=long_codes, sizes=[(9, 13, 4)]),
-    "hard votes": partial(
-        codes, tables=one_comparison, sizes=EVERY_CELL[::3] + SEVERAL_TILES, bilinear=False
-    ),
+    "hard votes": partial(codes, tables=one_comparison, sizes=EVERY_CELL[::3] + SEVERAL_TILES, bilinear=False),
     **{f"hog{dim}": partial(hog, dim=dim) for dim in (13, 31, 36)},
     **{norm: partial(normalised, norm=norm) for norm in patterns.NORMS},
     "root everywhere": partial(responses, shape=(1, 16, 6, 224), count=270),

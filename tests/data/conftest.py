@@ -38,9 +38,7 @@ class Folder:
     def boxes(self, format, split="train", **options):
         """`{name: [(label, x0, y0, x1, y1)]}`"""
         return {
-            sample.name: [
-                (label, *box) for label, box in zip(sample.labels, sample.boxes.tolist(), strict=True)
-            ]
+            sample.name: [(label, *box) for label, box in zip(sample.labels, sample.boxes.tolist(), strict=True)]
             for sample in getattr(self.read(format, **options), split)
         }
 

@@ -29,9 +29,7 @@ def write(folder, format, boxes, size):
     classes = sorted({box[0] for image in boxes.values() for box in image})
     rows = [(name, *box) for name, image in boxes.items() for box in image]
     if format == "coco":
-        images = [
-            {"id": name, "file_name": f"{name}.jpg", "width": width, "height": height} for name in boxes
-        ]
+        images = [{"id": name, "file_name": f"{name}.jpg", "width": width, "height": height} for name in boxes]
         annotations = [
             {"image_id": name, "category_id": classes.index(c), "bbox": [x, y, r - x, b - y], "iscrowd": 0}
             for name, c, x, y, r, b in rows
@@ -42,9 +40,7 @@ def write(folder, format, boxes, size):
         lines = ["file,class,xmin,ymin,xmax,ymax", *boxes, *(",".join(map(str, row)) for row in rows)]
         folder.write("train.csv", "\n".join(lines))
     elif format == "idl":
-        lines = [
-            f'"{name}.jpg": {", ".join(str(box[1:]) for box in image)};' for name, image in boxes.items()
-        ]
+        lines = [f'"{name}.jpg": {", ".join(str(box[1:]) for box in image)};' for name, image in boxes.items()]
         folder.write("train.idl", "\n".join(lines))
     elif format == "imglab":
         tag = "<box left='{}' top='{}' width='{}' height='{}'><label>{}</label></box>".format

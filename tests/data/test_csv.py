@@ -48,9 +48,7 @@ def test_tables_outside_the_image_folder(folder, monkeypatch):
     monkeypatch.chdir(folder.root)
     splits = read_dataset("csv", "pictures", train="a.csv", test="b.csv")
     monkeypatch.chdir("pictures")
-    assert [(s.name, s.image().shape) for s in splits.train + splits.test] == [
-        (n, (3, 80, 100)) for n in "12"
-    ]
+    assert [(s.name, s.image().shape) for s in splits.train + splits.test] == [(n, (3, 80, 100)) for n in "12"]
 
 
 def test_options(folder):

@@ -31,15 +31,11 @@ def test_boxes_are_repaired_and_counted(folder):
     folder.images("a.jpg")
     good, overhanging, inverted = (11, 21, 30, 40), (91, 1, 120, 9), (9, 9, 3, 3)
     corners = good, good, overhanging, inverted, (5, 5, 5, 5), (201, 1, 220, 9)
-    folder.voc(
-        "a.xml", *(("cat", *box) for box in corners), extra="<size><width>9</width><height>9</height></size>"
-    )
+    folder.voc("a.xml", *(("cat", *box) for box in corners), extra="<size><width>9</width><height>9</height></size>")
     splits = folder.read("voc")
     assert splits.train[0].size == (80, 100)
     assert splits.train[0].boxes.tolist() == [[10, 20, 30, 40], [90, 0, 120, 9], [2, 2, 9, 9]]
-    for word, note in zip(
-        ["size", "overhang", "Inverted", "area", "outside", "Duplicated"], splits.notes, strict=True
-    ):
+    for word, note in zip(["size", "overhang", "Inverted", "area", "outside", "Duplicated"], splits.notes, strict=True):
         assert word in note and note.endswith(": 1 (a.jpg)")
 
 

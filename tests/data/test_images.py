@@ -88,9 +88,7 @@ def test_png_that_understates_its_zlib_window(tmp_path):
     pixels = np.tile(np.random.default_rng(0).integers(0, 256, (4, 64, 3), dtype=np.uint8), (12, 1, 1))
     stream = b"\x08\x1d" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))[2:]
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 64, 48, 8, 2, 0, 0, 0))
-    (tmp_path / "a.png").write_bytes(
-        b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", stream) + chunk(b"IEND", b"")
-    )
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", stream) + chunk(b"IEND", b""))
     assert error_against(tmp_path / "a.png", pixels) == 0
 
 

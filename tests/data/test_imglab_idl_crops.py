@@ -15,9 +15,7 @@ def imglab(folder, boxes):
 
 
 def test_imglab_without_labels(folder):
-    imglab(
-        folder, f"<box top='20' left='10' width='20' height='20'><part name='0' x='1' y='2'/></box>{IGNORED}"
-    )
+    imglab(folder, f"<box top='20' left='10' width='20' height='20'><part name='0' x='1' y='2'/></box>{IGNORED}")
     assert folder.boxes("imglab", label="face") == {"a": [("face", 10, 20, 30, 40), ("face", 0, 0, 9, 9)]}
     assert folder.read("imglab").train[0].difficult.tolist() == [False, True]
 

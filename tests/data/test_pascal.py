@@ -17,9 +17,7 @@ def pascal_text(image, origin, *labels):
     ]
     for index, label in enumerate(labels, 1):
         lines.append(f'Center point on object {index} "{label}" (X, Y) : (15, 25)')
-        lines.append(
-            f'Bounding box for object {index} "{label}" (Xmin, Ymin) - (Xmax, Ymax) : (10, 20) - (30, 40)'
-        )
+        lines.append(f'Bounding box for object {index} "{label}" (Xmin, Ymin) - (Xmax, Ymax) : (10, 20) - (30, 40)')
     return "\n".join(lines)
 
 
@@ -133,9 +131,7 @@ def test_voc_folder_for_each_split(folder):
 @pytest.mark.parametrize(("origin", "box"), [(0, (10, 20, 31, 41)), (1, (9, 19, 30, 40))])
 def test_pascal_text_origin_and_labels(folder, origin, box):
     folder.images("PNGImages/a.png", "PNGImages/b.png")
-    folder.write(
-        "Annotation/a.txt", pascal_text("x/a.png", origin, "PASpersonWalking", "PAScarRearTruncDifficult")
-    )
+    folder.write("Annotation/a.txt", pascal_text("x/a.png", origin, "PASpersonWalking", "PAScarRearTruncDifficult"))
     folder.write("Annotation/b.txt", pascal_text("x/b.png", origin, "PASnull_annotated"))
     assert folder.boxes("pascal_txt") == {"a": [("person", *box), ("car", *box)], "b": []}
     assert folder.read("pascal_txt").train[0].difficult.tolist() == [False, True]
@@ -146,9 +142,7 @@ def test_inria(folder, suffix):
     for split in ("Train", "Test"):
         base = f"INRIAPerson/{split}"
         folder.images(f"{base}/pos/a.{suffix}", f"{base}/neg/b.{suffix}")
-        folder.write(
-            f"{base}/annotations/a.txt", pascal_text(f"{split}/pos/a.png", 0, "PASperson"), "latin-1"
-        )
+        folder.write(f"{base}/annotations/a.txt", pascal_text(f"{split}/pos/a.png", 0, "PASperson"), "latin-1")
         folder.write(f"{base}/pos.lst", f"{split}/pos/a.png\n")
     folder.images("INRIAPerson/train_64x128_H96/pos/crop.png")
     person = [("person", 10, 20, 31, 41)]

@@ -31,18 +31,14 @@ def test_bccd_csv_agrees_with_its_xml(real_data):
     xml = read_dataset("voc", real_data / "bccd", train="all", test=0).train
     table = {s.name: s for s in read_dataset("csv", real_data / "bccd", test=0, one_based=True).train}
     for sample in xml:
-        assert (
-            torch.equal(sample.boxes, table[sample.name].boxes) and sample.labels == table[sample.name].labels
-        )
+        assert torch.equal(sample.boxes, table[sample.name].boxes) and sample.labels == table[sample.name].labels
 
 
 def test_coco(real_data):
     splits = read_dataset("coco", real_data / "coco-sample", train=False)
     assert [sample.id for sample in splits.test] == [int(sample.name) for sample in splits.test]
     assert len(splits.test) == 12 and splits.category_ids["person"] == 1
-    assert any(sample.crowd.any() for sample in splits.test) and not all(
-        sample.labels for sample in splits.test
-    )
+    assert any(sample.crowd.any() for sample in splits.test) and not all(sample.labels for sample in splits.test)
 
 
 def test_voc2006(real_data, folder):

@@ -18,9 +18,7 @@ def ranked(outcomes, objects, scores=None, images=1):
     """Matches from a string with + for a hit and - for a false positive, best first."""
     index = np.arange(len(outcomes))
     scores = np.array(-index if scores is None else scores, dtype=float)
-    return Matches(
-        scores, np.array([c == "+" for c in outcomes], dtype=bool), 0 * index, index, objects, images
-    )
+    return Matches(scores, np.array([c == "+" for c in outcomes], dtype=bool), 0 * index, index, objects, images)
 
 
 def test_average_precision_of_a_worked_example():

@@ -46,9 +46,7 @@ def test_a_crowd_excuses_what_is_mostly_inside_it_but_keeps_hits(scenes):
 
 
 def test_other_images_other_classes_and_empty_boxes_never_match(scenes):
-    scenes.add([("cat", BOX)], [("cat", [5, 5, 5, 5], 1)]).add(
-        [("dog", BOX), ("cow", BOX)], [("cat", BOX, 1)]
-    )
+    scenes.add([("cat", BOX)], [("cat", [5, 5, 5, 5], 1)]).add([("dog", BOX), ("cow", BOX)], [("cat", BOX, 1)])
     assert hits(scenes) == [False, False]
 
 

@@ -40,9 +40,7 @@ def test_no_images_or_no_objects_leave_everything_undefined(scenes):
 def test_the_order_of_images_and_detections_does_not_matter(scenes, seed):
     before = metrics(scenes.add_random(seed))
     scenes.samples.reverse()
-    scenes.detections = [
-        {key: rows.flip(0) for key, rows in item.items()} for item in scenes.detections[::-1]
-    ]
+    scenes.detections = [{key: rows.flip(0) for key, rows in item.items()} for item in scenes.detections[::-1]]
     assert metrics(scenes) == before
 
 

@@ -32,9 +32,7 @@ class Format(ABC):
 
     def image_folders(self, file: Path, *split_names: str) -> list[Path]:
         """Where the images of an annotation file may be, in the order to try them."""
-        bases = (
-            [file.parent, self.root] if file.parent.is_relative_to(self.root) else [self.root, file.parent]
-        )
+        bases = [file.parent, self.root] if file.parent.is_relative_to(self.root) else [self.root, file.parent]
         folders = [base / name for base in bases for name in ("", *IMAGE_FOLDERS)]
         folders += [folder / name for name in (*split_names, file.stem) for folder in folders]
         return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]

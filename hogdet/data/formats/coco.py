@@ -66,9 +66,7 @@ def coco_box(annotation: Mapping[str, Any], label: str, where: str) -> Box:
 def _records(document: Any, section: str, file: Path) -> list[tuple[str, dict[str, Any]]]:
     records = document.get(section) if isinstance(document, dict) else None
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
-        raise HogdetError(
-            f"{file}: expected a list of objects under {section!r}. Is it a COCO instances file?"
-        )
+        raise HogdetError(f"{file}: expected a list of objects under {section!r}. Is it a COCO instances file?")
     return [(f"{file}, {section}[{index}]", record) for index, record in enumerate(records)]
 
 

@@ -35,15 +35,11 @@ class Crops(Format):
         if not split.is_dir():
             return self._read_scenes(split)
         whole = Box(self.label, 0, 0, 1, 1)
-        positives = [
-            Entry(path, [whole], relative=True, margin=_margin(path)) for path in _images(split, _POSITIVE)
-        ]
+        positives = [Entry(path, [whole], relative=True, margin=_margin(path)) for path in _images(split, _POSITIVE)]
         if not positives:
             raise HogdetError(f"{split}: no images in a folder 'pos'. Put the crops of the object there.")
         widest = max(entry.margin for entry in positives)
-        return positives + [
-            Entry(path, margin=min(_margin(path), widest)) for path in _images(split, _NEGATIVE)
-        ]
+        return positives + [Entry(path, margin=min(_margin(path), widest)) for path in _images(split, _NEGATIVE)]
 
     def _class_in_tables(self) -> str:
         try:
@@ -60,9 +56,7 @@ class Crops(Format):
             for entry in entries:
                 entry.boxes = [box._replace(label=self.label) for box in entry.boxes]
         elif labels and self.label not in labels:
-            raise HogdetError(
-                f"{file} has the classes {some(labels)}. Set label to the one that the crops show."
-            )
+            raise HogdetError(f"{file} has the classes {some(labels)}. Set label to the one that the crops show.")
         return entries
 
 

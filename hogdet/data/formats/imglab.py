@@ -44,8 +44,6 @@ class Imglab(Format):
 
 
 def _box(box: Element, where: str) -> Box:
-    x, y, width, height = (
-        number(box.get(key), f"{where}, {key}") for key in ("left", "top", "width", "height")
-    )
+    x, y, width, height = (number(box.get(key), f"{where}, {key}") for key in ("left", "top", "width", "height"))
     ignored = flag(box.get("ignore"), where) or flag(box.get("difficult"), where)
     return Box(box.findtext("label", "").strip(), x, y, x + width, y + height, ignored)

@@ -61,9 +61,7 @@ class PerImageFormat(Format):
                     raise HogdetError(
                         f"{where}: no {name}{self.suffix} in {files[0].parent}. Add it, or remove the line."
                     )
-            return [
-                self.parse(file, folders) for file in dict.fromkeys(file for _, _, file in listed if file)
-            ]
+            return [self.parse(file, folders) for file in dict.fromkeys(file for _, _, file in listed if file)]
         entries = [self.parse(file, folders) for file in files]
         for image in sorted(set(list_files(folders[0], IMAGE_SUFFIXES)) - {entry.path for entry in entries}):
             self.notes.count("Images without an annotation file, left out", image)

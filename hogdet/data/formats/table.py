@@ -43,9 +43,7 @@ def read_table(file: Path, label_column: str | None) -> tuple[tuple[str, ...], l
                 continue
             if label_column is not None and _plain(label_column) not in map(_plain, header):
                 raise HogdetError(f"{file}: label_column={label_column} is not one of {', '.join(header)}.")
-            rows = [
-                (where, _row(cells, fields, delimiter, where)) for where, cells in lines if cells != header
-            ]
+            rows = [(where, _row(cells, fields, delimiter, where)) for where, cells in lines if cells != header]
             _settle_decimals(rows, delimiter)
             return layout, rows
     raise HogdetError(f"{file}: found no header. Start with a row like: filename,class,xmin,ymin,xmax,ymax")
@@ -85,18 +83,11 @@ def _row(cells: list[str], fields: list[str], delimiter: str, where: str) -> dic
 def _settle_decimals(rows: list[Row], delimiter: str) -> None:
     """Turn decimal commas into points, unless a mark might be separating thousands."""
     numeric = [field for field in HEADERS if field not in ("path", "label")]
-    cells = [
-        (where, row, field)
-        for where, row in rows
-        for field in numeric
-        if re.search("[.,]", row.get(field, ""))
-    ]
+    cells = [(where, row, field) for where, row in rows for field in numeric if re.search("[.,]", row.get(field, ""))]
     marks = {mark for _, row, field in cells for mark in ".," if mark in row[field]}
     if delimiter == "," and "," not in marks:
         return
-    doubtful = [
-        (where, row[field]) for where, row, field in cells if re.match(r"[1-9]\d?[.,]\d{3}(?!\d)", row[field])
-    ]
+    doubtful = [(where, row[field]) for where, row, field in cells if re.match(r"[1-9]\d?[.,]\d{3}(?!\d)", row[field])]
     if doubtful and (len(doubtful) == len(cells) or len(marks) > 1):
         where, value = doubtful[0]
         raise HogdetError(f"{where}: {value!r} may have a thousands separator. Save the numbers without one.")

@@ -27,9 +27,7 @@ class Yolo(Format):
         self.names = self._class_names()
         self._label_files: dict[Path, dict[str, Path]] = {}
         # A split of data.yaml may span several folders, so it goes by a path like `data.yaml/train`.
-        self._configured = {
-            self.config_file / split: parts for split in _SPLIT_LISTS if (parts := self._parts(split))
-        }
+        self._configured = {self.config_file / split: parts for split in _SPLIT_LISTS if (parts := self._parts(split))}
 
     def splits(self) -> dict[str, Path]:
         if self._configured:
@@ -53,9 +51,7 @@ class Yolo(Format):
         entries = []
         for image, file in label_files.items():
             if file is None:
-                outcome = (
-                    "taken as background" if self.missing_is_empty else "left out (see missing_is_empty)"
-                )
+                outcome = "taken as background" if self.missing_is_empty else "left out (see missing_is_empty)"
                 self.notes.count(f"Images without a label file, {outcome}", image)
                 entries += [Entry(image)] * self.missing_is_empty
                 continue

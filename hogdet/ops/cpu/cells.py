@@ -30,9 +30,7 @@ def bands_of(grids: Tensor) -> Array:
     """Pieces of work (grid, first row, end row), tall enough that their shared edges cost little."""
     rows = as_array(grids)[:, 4]
     tallest = min(max(int(rows.sum()) // (6 * torch.get_num_threads()), 8), 64)
-    bands = [
-        (g, top, min(top + tallest, n)) for g, n in enumerate(rows.tolist()) for top in range(0, n, tallest)
-    ]
+    bands = [(g, top, min(top + tallest, n)) for g, n in enumerate(rows.tolist()) for top in range(0, n, tallest)]
     return np.array(bands, np.int64).reshape(-1, 3)
 
 

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
 from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
-from hogdet.ops.cpu.simd import WORDS, add_pairs, cast, load, splat, store, total, where
+from hogdet.ops.cpu.simd import WORDS, add_pairs, cast, largest, load, splat, store, total, where
 from hogdet.ops.filters import REACH, SPAN
 
 LANES = 2 * WORDS
 GROUP = 8  # positions that share each load of weights
+COLUMNS = np.arange(16, dtype=np.float32)  # the distance transform reads this many, and uses SPAN
 PIECE = 256  # positions in one piece of work
 
 
@@ -20,18 +22,15 @@ PIECE = 256  # positions in one piece of work
 def _quantise(filters: Array) -> tuple[Array, Array]:
     """int16 `[F, h, w * depth]` weights, as fine as 32-bit lanes can sum, and what one unit of a sum is worth."""
     weights, units = np.empty(filters.shape, np.int16), np.empty(len(filters), np.float32)
-    size, lanes = filters[0].size, np.empty(2 * LANES, np.float32)
+    size = filters[0].size
     for f in range(len(filters)):
         sums = peaks = zero = splat(np.float32(0), LANES)
         for i in range(f * size, (f + 1) * size, LANES):
             values = load(filters, i, LANES)
             values = where(values < 0, zero - values, values)
             sums, peaks = sums + values, where(values > peaks, values, peaks)
-        store(lanes, 0, peaks * (1 / 32000))
-        store(lanes, LANES, sums * (4 * 255 / 2**31))  # two lanes share a sum, and rounding at most doubles
-        step = 1e-30
-        for lane in lanes:
-            step = max(step, lane)
+        # Two lanes share a 32-bit sum, and rounding at most doubles a weight.
+        step = max(largest(peaks) / 32000, largest(sums) * (4 * 255 / 2**31), 1e-30)
         for i in range(f * size, (f + 1) * size, LANES):
             values = load(filters, i, LANES) * (1 / step)
             store(weights, i, where(values < 0, values - 0.5, values + 0.5))
@@ -100,18 +99,19 @@ def filter_responses(plane: Tensor, filters: Tensor, positions: Tensor, piece: i
 def _transform(responses: Array, stride: int, cost: Array, anchors: Array, best: Array, moves: Array) -> None:
     """Search around each anchor of a flat map: down all nine columns at once, then across."""
 
-    def cost_of(step: int, axis: int) -> float:
-        return cost[axis] * np.float32((step - REACH) ** 2) + cost[axis + 1] * np.float32(step - REACH)
-
+    columns = load(COLUMNS, 0, 16)
+    dx, lowest = columns - REACH, splat(np.float32(-np.inf), 16)
+    cost_x = where(columns < SPAN, dx * dx * cost[0] + dx * cost[1], np.inf)
     for n in range(len(anchors)):
-        top, move = np.float32(-np.inf), 0
+        tops, found = lowest, columns
         for y in range(SPAN):
-            row, cost_y = anchors[n] + (y - REACH) * stride - REACH, cost_of(y, 2)
-            for x in range(SPAN):
-                value = responses[np.uint64(row + x)] - cost_of(x, 0) - cost_y
-                move = y * SPAN + x if value > top else move
-                top = max(top, value)
-        best[n], moves[n] = top, move
+            dy = np.float32(y - REACH)
+            row = load(responses, anchors[n] + (y - REACH) * stride - REACH, 16)
+            values = row - cost_x - (cost[2] * (dy * dy) + cost[3] * dy)
+            better = values > tops
+            tops, found = where(better, values, tops), where(better, columns + y * SPAN, found)
+        best[n] = top = largest(tops)
+        moves[n] = -largest(where(tops < top, lowest, found * -1))
 
 
 @kernel
@@ -122,7 +122,7 @@ def _transform_all(maps: Array, stride: int, costs: Array, anchors: Array, best:
 
 def distance_transform(maps: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
     best, moves = torch.empty(anchors.shape), torch.empty(anchors.shape, dtype=torch.int64)
-    flat = as_array(maps.flatten(1))
+    flat = as_array(F.pad(maps.flatten(1).float(), (0, len(COLUMNS))))
     _transform_all(flat, maps.shape[2], *map(as_array, (costs, anchors, best, moves)))
     return best, moves
 
@@ -150,7 +150,7 @@ def _place(queue: Array, arguments: tuple[Any, ...]) -> None:
     plane, weights, units, costs, anchors, best, moves = arguments
     stride, cells = plane.shape[1], plane.shape[0] * plane.shape[1]
     most = min(cells, anchors.shape[1] * SPAN**2) + 1
-    marks, responses = np.zeros(cells, np.uint8), np.empty(cells, np.float32)
+    marks, responses = np.zeros(cells, np.uint8), np.zeros(cells + len(COLUMNS), np.float32)
     positions, found = np.empty(most, np.int64), np.empty(most, np.float32)
     while True:
         f = take(queue)

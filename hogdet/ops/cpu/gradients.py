@@ -143,9 +143,7 @@ def _describe(queue: Array, arguments: tuple[Any, ...]) -> None:
         cell, columns, left, shares = grid[3], grid[5], grid[7], share_table[grid[3], : grid[3]]
         votes[: (columns + 3) * SLOTS] = 0
         for row in range(top - halo, end + 1 + halo):
-            if not mark_blocks(
-                wanted, grid, max(row - 1 - halo, top), min(row + 1 + halo, end), halo, blocks
-            ):
+            if not mark_blocks(wanted, grid, max(row - 1 - halo, top), min(row + 1 + halo, end), halo, blocks):
                 votes[: (columns + 3) * SLOTS] = 0
                 continue
             start, stop = next_run(blocks, 0, grid)
@@ -198,15 +196,9 @@ def _describe_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -
 def orientation_histograms(pixels: Tensor, grids: Tensor, shape: list[int]) -> Tensor:
     histograms = torch.zeros(*shape, DIRECTIONS, dtype=torch.int32)
     everywhere = np.ones(shape, np.bool_)
-    _describe_together(
-        NO_PLANE, 0, histograms, everywhere, pixels, grids, bands_of(grids), share_table(True), 0
-    )
+    _describe_together(NO_PLANE, 0, histograms, everywhere, pixels, grids, bands_of(grids), share_table(True), 0)
     return histograms
 
 
-def gradient_features(
-    plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor, dim: int
-) -> None:
-    _describe_together(
-        plane, first, NO_COUNTS, wanted, pixels, grids, bands_of(grids), share_table(True), dim
-    )
+def gradient_features(plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor, dim: int) -> None:
+    _describe_together(plane, first, NO_COUNTS, wanted, pixels, grids, bands_of(grids), share_table(True), dim)

@@ -30,9 +30,7 @@ L1_SQRT, L2, LOG2 = (NORMS.index(norm) for norm in ("l1_sqrt", "l2", "log2"))
 
 
 @helper
-def _code(
-    strip: Array, start: int, count: int, stride: int, taps: Array, digits: Array, codes: Array
-) -> None:
+def _code(strip: Array, start: int, count: int, stride: int, taps: Array, digits: Array, codes: Array) -> None:
     """Put the codes of `count` pixels, from `strip[start]` on, into each row of `codes`."""
     zero = splat(np.int16(0), PIXELS)
     for i in range(0, count, PIXELS):
@@ -40,9 +38,7 @@ def _code(
             store(codes, m * codes.shape[1] + i, zero)
         difference = zero
         for t in range(len(taps)):
-            difference = (
-                difference + load(strip, start + i + taps[t, 1] * stride + taps[t, 2], PIXELS) * taps[t, 3]
-            )
+            difference = difference + load(strip, start + i + taps[t, 1] * stride + taps[t, 2], PIXELS) * taps[t, 3]
             if t + 1 == len(taps) or taps[t + 1, 0] != taps[t, 0]:
                 for m in range(len(digits)):
                     code = load(codes, m * codes.shape[1] + i, PIXELS) * digits[m, 0]

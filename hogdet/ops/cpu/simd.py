@@ -18,9 +18,7 @@ WORDS = 16 if binding.get_host_cpu_features().get("avx512bw") else 8  # 32-bit l
 class Vector(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
-        self.kind = (
-            "float" if dtype in types.real_domain else "int" if dtype in types.signed_domain else "uint"
-        )
+        self.kind = "float" if dtype in types.real_domain else "int" if dtype in types.signed_domain else "uint"
         super().__init__(f"Vector({dtype}, {lanes})")
 
 
@@ -125,21 +123,25 @@ def sqrt(_: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
-@_instruction
-def total(_: Any, vector: Any) -> Any:
-    """The sum of a float vector's lanes."""
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """A function that folds a float vector's lanes into one by `combine(builder, left, right)`."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, half = args[0], vector.lanes // 2
-        while half:
-            lanes = list(range(2 * half))
-            value = builder.fadd(
-                _shuffle(builder, value, lanes[:half]), _shuffle(builder, value, lanes[half:])
-            )
-            half //= 2
-        return builder.extract_element(value, ir.IntType(32)(0))
+    def reduce(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value, half = args[0], vector.lanes // 2
+            while half:
+                lanes = list(range(2 * half))
+                value = combine(builder, *(_shuffle(builder, value, part) for part in (lanes[:half], lanes[half:])))
+                half //= 2
+            return builder.extract_element(value, ir.IntType(32)(0))
 
-    return vector.dtype(vector), generate
+        return vector.dtype(vector), generate
+
+    return _instruction(reduce)
+
+
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 @_instruction

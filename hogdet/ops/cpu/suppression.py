@@ -45,9 +45,7 @@ def _suppress(boxes: Array, weights: Array, measure: int, overlap: float, kept: 
     return count
 
 
-def suppress(
-    boxes: Tensor, weights: Tensor, measure: str, overlap: float, limit: int
-) -> tuple[Tensor, Tensor]:
+def suppress(boxes: Tensor, weights: Tensor, measure: str, overlap: float, limit: int) -> tuple[Tensor, Tensor]:
     most = min(limit, len(boxes))
     kept, means = np.empty(most, np.int64), np.zeros((most, 4))
     count = _suppress(as_array(boxes), as_array(weights), MEASURES.index(measure), overlap, kept, means)

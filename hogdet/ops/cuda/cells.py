@@ -145,9 +145,7 @@ def _shares(bilinear: bool, device: torch.device) -> Tensor:
     return upload(torch.from_numpy(shares), device)
 
 
-def vote(
-    pixels: Tensor, grids: Tensor, wanted: Tensor, ballots: Ballots, bins: int, bilinear: bool
-) -> Tensor:
+def vote(pixels: Tensor, grids: Tensor, wanted: Tensor, ballots: Ballots, bins: int, bilinear: bool) -> Tensor:
     """int32 `[*wanted.shape, codes * bins]` histograms of the `wanted` cells and their neighbours."""
     table = grids.numpy()
     cell, tiles = table[:, 3], (-(-table[:, 4:6] // (ROWS.value, COLUMNS.value))).prod(1)
@@ -157,9 +155,7 @@ def vote(
     planes = ballots.codes * ballots.each + ballots.weights
     papers = pixels.new_empty((int(lines.sum()), planes, CHUNK.value), dtype=torch.float16)
     tiling = papers, jobs, owners, wanted.contiguous(), wanted.shape[1], planes
-    launch(
-        _cast, (len(owners),), *tiling, pixels, ballots.tensors, ballots.cast, ballots.constants, num_warps=8
-    )
+    launch(_cast, (len(owners),), *tiling, pixels, ballots.tensors, ballots.cast, ballots.constants, num_warps=8)
 
     histograms = pixels.new_zeros((*wanted.shape, ballots.codes * bins), dtype=torch.int32)
     grid = len(owners), triton.cdiv(bins, LANES.value), ballots.codes

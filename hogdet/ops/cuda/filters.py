@@ -116,7 +116,5 @@ def distance_transform(maps: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Te
 
 def place_parts(plane: Tensor, filters: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
     everywhere = torch.arange(plane.shape[0] * plane.shape[1], device=plane.device)
-    maps = _responses(
-        plane, filters, everywhere, _needed(plane, filters.shape[1], anchors, definitions.REACH)
-    )
+    maps = _responses(plane, filters, everywhere, _needed(plane, filters.shape[1], anchors, definitions.REACH))
     return distance_transform(maps.unflatten(1, plane.shape[:2]), costs, anchors)

@@ -55,9 +55,7 @@ def orientation_histograms(pixels: Tensor, grids: Tensor, shape: list[int]) -> T
 
 @triton.jit
 def _unsigned(signed, mask):
-    return tl.load(signed, mask, other=0).to(tl.float32) + tl.load(signed + HALF, mask, other=0).to(
-        tl.float32
-    )
+    return tl.load(signed, mask, other=0).to(tl.float32) + tl.load(signed + HALF, mask, other=0).to(tl.float32)
 
 
 @triton.jit
@@ -92,9 +90,7 @@ def _describe(plane, wanted, count, depth, first, histograms, stride, DIM: tl.co
         write_features(out + lanes, features, chosen & (lanes < DIM))
 
 
-def gradient_features(
-    plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor, dim: int
-) -> None:
+def gradient_features(plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor, dim: int) -> None:
     cells = plane, wanted.contiguous(), wanted.numel(), plane.shape[2], first
     histograms = _histograms(pixels, grids, wanted)
     launch(_describe, (triton.cdiv(wanted.numel(), CELLS),), *cells, histograms, wanted.shape[1], dim, CELLS)

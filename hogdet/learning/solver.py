@@ -1,0 +1,219 @@
+"""The hinge-loss optimiser: `|w|² / 2 + C * sum(weight * max(0, 1 - sign * score))`, for several C at once.
+
+It is the method of multipliers. Each round rounds off the hinge's corner around the current dual values and
+descends that smooth function by L-BFGS, over just the examples near the margin. The duality gap over all examples
+says when to stop. Everything is a matrix product or elementwise, with a leading dimension of one row for each C.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hogdet.ops.rows import row_products, row_sums
+
+ROUNDS = 60
+STEPS = 8  # of L-BFGS in a round
+HISTORY = 10
+NEAR = 0.1  # examples this far on the safe side of the margin still take part in a round
+STIFFNESS = 3.0  # of the smoothed hinge, over the examples' mean squared distance from their mean
+BOUND_COST, BOUND_STIFFNESS = 100.0, 100.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Labelled examples. Each is a row of bytes, over 255, followed by a few float values.
+
+    Attributes:
+        rows: uint8 `[N, D]`, of which `index` `[n]` picks the examples.
+        extras: `[n, E]`.
+        signs: `[n]`, +1 or -1.
+        importance: `[n]` factors on C.
+        ridge: `[E]` how hard each extra weight is regularised. The bias is not.
+        floors: `[E]` the least that each extra weight may be, or -inf.
+        project: An orthogonal projection of `[K, D + E]` weights onto the subspace that they must stay in.
+    """
+
+    rows: Tensor
+    index: Tensor
+    extras: Tensor
+    signs: Tensor
+    importance: Tensor
+    ridge: Tensor
+    floors: Tensor
+    project: Callable[[Tensor], Tensor] = lambda weights: weights
+
+    def scores(self, weights: Tensor, biases: Tensor) -> Tensor:
+        """`[K, n]` scores under `[K, D + E]` weights and `[K]` biases."""
+        width = self.rows.shape[1]
+        products = row_products(self.rows, self.index, weights[:, :width])
+        return products + weights[:, width:] @ self.extras.T + biases[:, None]
+
+    def objective(self, weights: Tensor, biases: Tensor, C: Tensor) -> Tensor:
+        losses = (1 - self.signs * self.scores(weights, biases)).relu() @ self.importance
+        ridge = F.pad(self.ridge, (self.rows.shape[1], 0), value=1)
+        return weights.square() @ ridge / 2 + C * losses
+
+
+@dataclass(frozen=True)
+class Solution:
+    """For each of K values of C: weights, bias, `[n]` dual values and scores, and the objective."""
+
+    weights: Tensor
+    biases: Tensor
+    duals: Tensor
+    scores: Tensor
+    objectives: Tensor
+
+
+class _Margins:
+    """The linear map from parameters to margins, in coordinates in which the problem is well conditioned.
+
+    Features are centred, since histograms share a large mean, and extras are scaled to make the regulariser plain.
+    The bias is the last parameter. Each floor on a weight becomes one more example, with a steep hinge.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.count, self.width = problem, len(problem.index), problem.rows.shape[1]
+        some = torch.linspace(0, self.count - 1, min(self.count, 256), device=problem.index.device).long()
+        sample = problem.rows[problem.index[some]].float() / 255
+        self.mean = torch.cat([sample.mean(0), problem.extras.mean(0)])
+        self.spread = (sample - self.mean[: self.width]).square().sum(1).mean().clamp(min=1e-2)
+        self.scale = F.pad(problem.ridge.sqrt(), (self.width, 0), value=1)
+        bounded = problem.floors.isfinite()
+        centred = (problem.extras - self.mean[self.width :]) / self.scale[self.width :]
+        bounds = F.pad(torch.eye(len(bounded), device=bounded.device)[bounded], (0, 1))
+        self.small = torch.cat([F.pad(centred, (0, 1), value=1) * problem.signs[:, None], bounds])
+        self.targets = torch.cat([torch.ones_like(problem.signs), (problem.floors * problem.ridge.sqrt())[bounded]])
+
+    def parameters(self, weights: Tensor, biases: Tensor) -> Tensor:
+        weights = self.problem.project(weights)
+        return torch.cat([weights * self.scale, (biases + weights @ self.mean)[:, None]], 1)
+
+    def weights(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
+        weights = parameters[:, :-1] / self.scale
+        weights[:, self.width :].clamp_(min=self.problem.floors)
+        return weights, parameters[:, -1] - weights @ self.mean
+
+    def __call__(self, parameters: Tensor, chosen: Tensor) -> Tensor:
+        """`[K, m]` margins of the `chosen` examples, which are in ascending order."""
+        real, weights = chosen[chosen < self.count], parameters[:, : self.width]
+        products = row_products(self.problem.rows, self.problem.index[real], weights)
+        products = (products - (weights @ self.mean[: self.width])[:, None]) * self.problem.signs[real]
+        return F.pad(products, (0, len(chosen) - len(real))) + parameters[:, self.width :] @ self.small[chosen].T
+
+    def transposed(self, factors: Tensor, chosen: Tensor) -> Tensor:
+        """The gradient of `(factors * margins).sum(1)`."""
+        used = factors.any(0)
+        factors, chosen = factors[:, used], chosen[used]
+        real = chosen[chosen < self.count]
+        signed = factors[:, : len(real)] * self.problem.signs[real]
+        sums = row_sums(self.problem.rows, self.problem.index[real], signed)
+        sums -= signed.sum(1, keepdim=True) * self.mean[: self.width]
+        small = factors @ self.small[chosen]
+        return torch.cat([self.problem.project(torch.cat([sums, small[:, :-1]], 1)), small[:, -1:]], 1)
+
+
+def solve(
+    problem: Problem, C: Tensor, weights: Tensor, bias: Tensor, duals: Tensor, tolerance: float = 1e-3
+) -> Solution:
+    """Minimise for `[K]` values of C, to a relative `tolerance`, from one start of weights, bias and duals."""
+    margins = _Margins(problem)
+    bounds = (0, len(margins.targets) - margins.count)
+    costs = F.pad(C[:, None] * problem.importance, bounds, value=BOUND_COST)
+    stiffness = F.pad((STIFFNESS / margins.spread).expand(margins.count), bounds, value=BOUND_STIFFNESS)
+    parameters = margins.parameters(weights[None], bias.detach()[None]).repeat(len(C), 1)
+    duals = torch.minimum(F.pad(duals, bounds), costs)
+    everything = torch.arange(len(margins.targets), device=C.device)
+    history: _History = deque(maxlen=HISTORY)
+    for round_ in range(ROUNDS + 1):
+        slack = margins.targets - margins(parameters, everything)
+        objectives = parameters[:, :-1].square().sum(1) / 2 + (costs * slack.relu()).sum(1)
+        smoothed = _pull(duals, stiffness, slack, costs)
+        gradient = F.pad(parameters[:, :-1], (0, 1)) - margins.transposed(smoothed, everything)
+        gaps = (costs * slack.relu() - smoothed * slack).sum(1) + gradient.square().sum(1) / 2
+        if round_ == ROUNDS or (gaps <= tolerance * objectives).all():
+            break
+        if round_:
+            duals, smoothed = smoothed, _pull(smoothed, stiffness, slack, costs)
+            gradient -= margins.transposed(smoothed - duals, everything)
+        near = (duals + stiffness * (slack + NEAR) > 0).any(0) | F.pad(problem.signs > 0, bounds, value=True)
+        near[(slack.amax(0) - 1e9 * near).topk(min(len(near), 64)).indices] = True
+        hinge = _Hinge(duals[:, near], stiffness[near], slack[:, near], costs[:, near])
+        parameters = _descend(margins, everything[near], hinge, parameters, gradient, history)
+    scores = (1 - slack[:, : margins.count]) * problem.signs
+    return Solution(*margins.weights(parameters), smoothed[:, : margins.count], scores, objectives)
+
+
+_History = deque[tuple[Tensor, Tensor, Tensor]]  # (step, change of gradient, 1 / their product)
+
+
+def _pull(duals: Tensor, stiffness: Tensor, slack: Tensor, costs: Tensor) -> Tensor:
+    """The slope of the smoothed hinge."""
+    return torch.minimum((duals + stiffness * slack).relu(), costs)
+
+
+@dataclass
+class _Hinge:
+    """The smoothed loss of one round's examples."""
+
+    duals: Tensor
+    stiffness: Tensor
+    slack: Tensor
+    costs: Tensor
+
+    def pull(self, moved: Tensor | float = 0) -> Tensor:
+        return _pull(self.duals, self.stiffness, self.slack - moved, self.costs)
+
+
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    return (a * b).sum(1, keepdim=True)
+
+
+def _descend(
+    margins: _Margins, chosen: Tensor, hinge: _Hinge, parameters: Tensor, gradient: Tensor, history: _History
+) -> Tensor:
+    for _ in range(STEPS):
+        direction = _direction(gradient, history)
+        rates, before = margins(direction, chosen), hinge.pull()
+        length = _line_search(hinge, rates, parameters[:, :-1], direction[:, :-1])
+        step = length * direction
+        hinge.slack = hinge.slack - length * rates
+        # Only the examples on the rounded corner change their pull, so the others are not read again.
+        change = F.pad(step[:, :-1], (0, 1)) - margins.transposed(hinge.pull() - before, chosen)
+        parameters, gradient = parameters + step, gradient + change
+        curvature = _dot(step, change)
+        history.append((step, change, torch.where(curvature > 1e-20, 1 / curvature, 0)))
+    return parameters
+
+
+def _direction(gradient: Tensor, history: _History) -> Tensor:
+    """L-BFGS's two loops."""
+    direction, factors = -gradient, []
+    for step, change, inverse in reversed(history):
+        factors.append(inverse * _dot(step, direction))
+        direction.addcmul_(factors[-1], change, value=-1)
+    if history:
+        _, change, inverse = history[-1]
+        direction /= (inverse * _dot(change, change)).clamp(min=1)
+    for step, change, inverse in history:
+        direction.addcmul_(factors.pop() - inverse * _dot(change, direction), step)
+    return direction
+
+
+def _line_search(hinge: _Hinge, rates: Tensor, weights: Tensor, direction: Tensor) -> Tensor:
+    """The best step length, by Newton's method inside a shrinking bracket. It needs no product with the cache."""
+    start, bend = _dot(weights, direction), _dot(direction, direction)
+    length, low = torch.ones_like(start), torch.zeros_like(start)
+    high, bends = torch.full_like(start, 64), hinge.stiffness * rates * rates
+    for _ in range(6):
+        pull = hinge.pull(length * rates)
+        slope = start + length * bend - _dot(pull, rates)
+        low, high = torch.where(slope < 0, length, low), torch.where(slope < 0, high, length)
+        newton = length - slope / (bend + _dot(bends, (pull > 0) & (pull < hinge.costs)) + 1e-20)
+        inside = (newton >= low) & (newton <= high)
+        length = torch.where(inside, newton, torch.where(low > 0, (low * high).sqrt(), high / 8))
+    return length
