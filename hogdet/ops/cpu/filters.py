@@ -8,44 +8,53 @@ import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
+from hogdet.errors import HogdetError
+from hogdet.ops.cells import DEPTH_STEP
+from hogdet.ops.cpu import sparse
 from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
-from hogdet.ops.cpu.simd import WORDS, add_pairs, cast, largest, load, splat, store, total, where
+from hogdet.ops.cpu.simd import WORDS, add_pairs, any_set, cast, largest, load, splat, store, total, totals, where
 from hogdet.ops.filters import REACH, SPAN
 
 LANES = 2 * WORDS
 GROUP = 8  # positions that share each load of weights
 COLUMNS = np.arange(16, dtype=np.float32)  # the distance transform reads this many, and uses SPAN
-PIECE = 256  # positions in one piece of work
+PIECE = 256  # positions in one piece of work: whole groups
+NO_MAPS = np.empty((0, 0), np.float32)
 
 
 @kernel
-def _quantise(filters: Array) -> tuple[Array, Array]:
-    """int16 `[F, h, w * depth]` weights, as fine as 32-bit lanes can sum, and what one unit of a sum is worth."""
+def _quantise(filters: Array) -> tuple[Array, Array, float]:
+    """int16 weights as fine as 32 bits can sum, what one unit of a sum is worth, and the largest share of nonzeros."""
     weights, units = np.empty(filters.shape, np.int16), np.empty(len(filters), np.float32)
-    size = filters[0].size
+    size, fullest = filters[0].size, 0.0
     for f in range(len(filters)):
-        sums = peaks = zero = splat(np.float32(0), LANES)
+        sums = peaks = counts = zero = splat(np.float32(0), LANES)
         for i in range(f * size, (f + 1) * size, LANES):
             values = load(filters, i, LANES)
             values = where(values < 0, zero - values, values)
             sums, peaks = sums + values, where(values > peaks, values, peaks)
-        # Two lanes share a 32-bit sum, and rounding at most doubles a weight.
-        step = max(largest(peaks) / 32000, largest(sums) * (4 * 255 / 2**31), 1e-30)
+            counts = where(values > 0, counts + 1, counts)
+        share = total(counts) / size
+        # One 32-bit sum takes all of a sparse filter, or two lanes of a dense one. Rounding at most doubles a weight.
+        mass = total(sums) if share <= sparse.MAX_SHARE else 2 * largest(sums)
+        step = max(largest(peaks) / 32000, mass * (2 * 255 / 2**31), 1e-30)
         for i in range(f * size, (f + 1) * size, LANES):
             values = load(filters, i, LANES) * (1 / step)
             store(weights, i, where(values < 0, values - 0.5, values + 0.5))
-        units[f] = step / 255
-    return weights, units
+        units[f], fullest = step / 255, max(fullest, share)
+    return weights, units, fullest
 
 
-def quantise(filters: Tensor) -> tuple[Array, Array]:
-    return _quantise(as_array(filters.float().flatten(2)))
+def quantise(filters: Tensor) -> tuple[Array, Array, float]:
+    if filters.shape[3] % DEPTH_STEP:
+        raise HogdetError(f"features must come in multiples of {DEPTH_STEP} bytes, not {filters.shape[3]}")
+    return _quantise(as_array(filters.float()))
 
 
 @helper
 def _respond(plane: Array, weights: Array, unit: float, positions: Array, out: Array) -> None:
-    """One filter's responses at `positions`."""
-    depth, last = plane.shape[2], len(positions) - 1
+    """One filter's responses at `positions`. `out` has room for a whole last group."""
+    depth, width, last = plane.shape[2], weights.shape[1] * weights.shape[2], len(positions) - 1
 
     def start(n: int) -> int:
         return positions[min(n, last)] * depth
@@ -58,18 +67,13 @@ def _respond(plane: Array, weights: Array, unit: float, positions: Array, out: A
         e, f, g, h = start(n + 4), start(n + 5), start(n + 6), start(n + 7)
         sa = sb = sc = sd = se = sf = sg = sh = splat(np.int32(0), WORDS)
         for y in range(weights.shape[0]):
-            for x in range(0, weights.shape[1], LANES):
-                w, i = (
-                    cast(load(weights, y * weights.shape[1] + x, LANES), np.int32),
-                    y * plane.strides[0] + x,
-                )
+            for x in range(0, width, LANES):
+                w, i = cast(load(weights, y * width + x, LANES), np.int32), y * plane.strides[0] + x
                 sa, sb = sa + product(a + i, w), sb + product(b + i, w)
                 sc, sd = sc + product(c + i, w), sd + product(d + i, w)
                 se, sf = se + product(e + i, w), sf + product(f + i, w)
                 sg, sh = sg + product(g + i, w), sh + product(h + i, w)
-        sums = sa, sb, sc, sd, se, sf, sg, sh
-        for k in range(min(GROUP, len(positions) - n)):
-            out[n + k] = total(cast(sums[k], np.float32)) * unit
+        store(out, n, cast(totals((sa, sb, sc, sd, se, sf, sg, sh)), np.float32) * unit)
 
 
 @kernel
@@ -90,15 +94,21 @@ def _responses_together(threads: int, queue: Array, arguments: tuple[Any, ...]) 
 
 
 def filter_responses(plane: Tensor, filters: Tensor, positions: Tensor, piece: int = PIECE) -> Tensor:
-    out = torch.empty(len(filters), len(positions))
-    _responses_together(plane, *quantise(filters), positions, piece, out)
-    return out
+    weights, units, share = quantise(filters)
+    maps = sparse.maps_if_faster(plane, weights, units, share, positions, len(positions))
+    if maps is not None:
+        return torch.from_numpy(maps.take(as_array(positions), 1))
+    out = np.empty((len(filters), len(positions) + GROUP), np.float32)
+    _responses_together(plane, weights, units, positions, piece, out)
+    return torch.from_numpy(np.ascontiguousarray(out[:, : len(positions)]))
 
 
 @helper
 def _transform(responses: Array, stride: int, cost: Array, anchors: Array, best: Array, moves: Array) -> None:
-    """Search around each anchor of a flat map: down all nine columns at once, then across."""
+    """Search around each anchor of a flat map: down all nine columns at once, then across.
 
+    The other columns that are read may hold anything: less an infinite cost, none is ever better.
+    """
     columns = load(COLUMNS, 0, 16)
     dx, lowest = columns - REACH, splat(np.float32(-np.inf), 16)
     cost_x = where(columns < SPAN, dx * dx * cost[0] + dx * cost[1], np.inf)
@@ -137,7 +147,7 @@ def _reachable(anchors: Array, stride: int, marks: Array, positions: Array) -> i
     for anchor in anchors:
         for y in range(-REACH, REACH + 1):
             row = anchor + y * stride - REACH
-            if marks[row] | marks[row + SPAN - 1] | marks[row + REACH]:
+            if any_set(load(marks, row, SPAN)):
                 for at in range(row, row + SPAN):
                     positions[count] = at
                     count += marks[np.uint64(at)]
@@ -147,19 +157,22 @@ def _reachable(anchors: Array, stride: int, marks: Array, positions: Array) -> i
 
 @kernel
 def _place(queue: Array, arguments: tuple[Any, ...]) -> None:
-    plane, weights, units, costs, anchors, best, moves = arguments
+    plane, weights, units, maps, costs, anchors, best, moves = arguments
     stride, cells = plane.shape[1], plane.shape[0] * plane.shape[1]
-    most = min(cells, anchors.shape[1] * SPAN**2) + 1
-    marks, responses = np.zeros(cells, np.uint8), np.zeros(cells + len(COLUMNS), np.float32)
+    most = min(cells, anchors.shape[1] * SPAN**2) + GROUP
+    marks, responses = np.zeros(cells, np.uint8), np.empty(cells + len(COLUMNS), np.float32)
     positions, found = np.empty(most, np.int64), np.empty(most, np.float32)
     while True:
         f = take(queue)
         if f >= len(weights):
             break
-        count = _reachable(anchors[f], stride, marks, positions)
-        _respond(plane, weights[f], units[f], positions[:count], found)
-        for n in range(count):
-            responses[positions[n]] = found[n]
+        if len(maps):
+            responses = maps[f]
+        else:
+            count = _reachable(anchors[f], stride, marks, positions)
+            _respond(plane, weights[f], units[f], positions[:count], found)
+            for n in range(count):
+                responses[positions[n]] = found[n]
         _transform(responses, stride, costs[f], anchors[f], best[f], moves[f])
 
 
@@ -171,5 +184,8 @@ def _place_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> N
 
 def place_parts(plane: Tensor, filters: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
     best, moves = torch.empty(anchors.shape), torch.empty(anchors.shape, dtype=torch.int64)
-    _place_together(plane, *quantise(filters), costs.float(), anchors, best, moves)
+    weights, units, share = quantise(filters)
+    count, reach = 4 * anchors.shape[1], REACH * (plane.shape[1] + 1)  # anchors lie at least two cells apart
+    maps = sparse.maps_if_faster(plane, weights, units, share, anchors, count, reach)
+    _place_together(plane, weights, units, NO_MAPS if maps is None else maps, costs.float(), anchors, best, moves)
     return best, moves

@@ -5,7 +5,7 @@ with a vector or a scalar on the right, and keep their element type.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import binding, ir
@@ -153,6 +153,72 @@ def add_pairs(_: Any, vector: Any) -> Any:
         return builder.add(_shuffle(builder, args[0], lanes[::2]), _shuffle(builder, args[0], lanes[1::2]))
 
     return Vector(vector.dtype, vector.lanes // 2)(vector), generate
+
+
+@_instruction
+def view(_: Any, vector: Any, dtype: Any) -> Any:
+    """The same bits as lanes of another type."""
+    new = Vector(dtype.dtype, vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth)
+    return new(vector, dtype), lambda c, builder, _, args: builder.bitcast(args[0], c.get_value_type(new))
+
+
+@_instruction
+def any_set(_: Any, vector: Any) -> Any:
+    """Whether any bit is set."""
+    bits = ir.IntType(vector.lanes * vector.dtype.bitwidth)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.icmp_unsigned("!=", builder.bitcast(args[0], bits), bits(0))
+
+    return types.boolean(vector), generate
+
+
+def _pick(builder: Any, pair: Any, lanes: Sequence[int]) -> Any:
+    """Chosen lanes of two vectors, numbered from the first on into the second."""
+    return builder.shuffle_vector(*pair, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
+
+
+def _join(builder: Any, pair: Any) -> Any:
+    return _pick(builder, pair, range(2 * pair[0].type.count))
+
+
+@_instruction
+def join(_: Any, first: Any, second: Any) -> Any:
+    new = Vector(first.dtype, 2 * first.lanes)
+    return new(first, second), lambda c, builder, _, args: _join(builder, args)
+
+
+@_instruction
+def weave(_: Any, first: Any, second: Any) -> Any:
+    """Alternate two vectors' lanes within blocks of eight: those of each block's first half, and of its second.
+
+    For 16-bit lanes, each result is one instruction a register on every processor.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = [i // 8 * 8 + i % 8 // 2 + i % 2 * first.lanes for i in range(first.lanes)]
+        halves = [_pick(builder, args, [lane + half for lane in lanes]) for half in (0, 4)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(first, 2)(first, second), generate
+
+
+@_instruction
+def totals(_: Any, vectors: Any) -> Any:
+    """The exact sum of each of a tuple of integer vectors, as the lanes of one int64 vector."""
+    wide = Vector(types.int64, vectors.dtype.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [_convert(context, builder, v, vectors.dtype, wide) for v in cgutils.unpack_tuple(builder, args[0])]
+        while len(values) > 1:
+            values = [_join(builder, values[i : i + 2]) for i in range(0, len(values), 2)]
+        (value,) = values
+        while value.type.count > vectors.count:
+            lanes = list(range(value.type.count))
+            value = builder.add(_shuffle(builder, value, lanes[::2]), _shuffle(builder, value, lanes[1::2]))
+        return value
+
+    return Vector(types.int64, vectors.count)(vectors), generate
 
 
 def _define(function: Any, methods: str, comparison: str = "") -> None:
