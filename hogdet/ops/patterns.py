@@ -9,17 +9,22 @@ LBP, LTP, their centre-symmetric forms and LQP are all this one op, fed differen
   the first digit, one below `low` the second, and any other gives 0. The first comparison is the most
   significant digit.
 - `tables` uint8 `[M, codes]` maps each code to one of `bins`. It alone lives on the pixels' device.
+
+A `weighted` vote counts as many times as the pixel's gradient magnitude in whole grey levels.
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.ops.cells import vote, write_features
 from hogdet.ops.dispatch import primitive
+from hogdet.ops.gradients import MAGNITUDE_STEPS, capped_by_block, strongest_gradient
 
 ONE_BITS = 7
 ONE = 1 << ONE_BITS
 NORMS = ("l1_sqrt", "l1", "l2", "log2")
+BLOCKS = "blocks"  # the norm of weighted votes, which gives four values for each bin
 
 
 def margin_of(taps: Tensor) -> int:
@@ -54,19 +59,25 @@ def pattern_histograms(
     tables: Tensor,
     bins: int,
     bilinear: bool,
+    weighted: bool = False,
 ) -> Tensor:
     """int32 `[*shape, M * bins]` counts of codes."""
-    code = torch.arange(len(tables), device=pixels.device)[:, None, None, None]
+    code, margin = torch.arange(len(tables), device=pixels.device)[:, None, None, None], margin_of(taps)
 
     def ballots(image: Tensor) -> tuple[Tensor, Tensor]:
         chosen = code * bins + tables[code, pattern_codes(image, colours, taps, digits)]
-        return chosen.flatten(0, 1), image.new_ones(())
+        if not weighted:
+            return chosen.flatten(0, 1), image.new_ones(())
+        *_, magnitude = strongest_gradient(F.pad(image, (1 - margin,) * 4))
+        return chosen.flatten(0, 1), magnitude // MAGNITUDE_STEPS
 
-    return vote(pixels, grids, shape, ballots, len(tables) * bins, margin_of(taps), bilinear)
+    return vote(pixels, grids, shape, ballots, len(tables) * bins, margin, bilinear)
 
 
 def normalise_patterns(histograms: Tensor, bins: int, norm: str) -> Tensor:
     """Bring each code's histogram in `[H, W, M * bins]` into 0..1."""
+    if norm == BLOCKS:
+        return capped_by_block(histograms.float(), histograms.float().square().sum(-1)).flatten(2)
     counts = histograms.float().unflatten(-1, (-1, bins))
     size = counts.norm(dim=-1, keepdim=True) if norm == "l2" else counts.sum(-1, keepdim=True)
     shares = counts / size.clamp(min=1)
@@ -90,7 +101,7 @@ def pattern_features(
     bilinear: bool,
     norm: str,
 ) -> None:
-    """Write normalised histograms of codes into the `wanted` cells."""
-    shape = list(wanted.shape)
-    histograms = pattern_histograms(pixels, grids, shape, colours, taps, digits, tables, bins, bilinear)
+    """Write normalised histograms of codes into the `wanted` cells, which exclude each grid's outer ring."""
+    shape, weighted = list(wanted.shape), norm == BLOCKS
+    histograms = pattern_histograms(pixels, grids, shape, colours, taps, digits, tables, bins, bilinear, weighted)
     write_features(plane, first, wanted, normalise_patterns(histograms, bins, norm))

@@ -16,8 +16,12 @@ from hogdet.ops.cpu.simd import cast, load, splat, store
 from hogdet.ops.patterns import ONE, ONE_BITS
 
 LANES = 32
+BINS = 16  # of a histogram, handled at a time
 RUN_PIXELS = 320  # a run's pixels, codes and votes stay in the first-level cache
 NO_PLANE, NO_COUNTS = np.empty((0, 0, 0), np.uint8), np.empty((0, 0, 0), np.int32)
+
+# Room for the bins of a run's pixels, zeroed room for their votes, and the counts in the cells above and below.
+Tally = tuple[Array, Array, Array, Array]
 
 
 @functools.cache
@@ -95,6 +99,12 @@ def load_strip(
             for x in range(count, stride - before):
                 strip[target + x] = strip[target + count - 1]
     return stride
+
+
+@helper
+def look_up(codes: Array, table: Array, count: int, slots: Array) -> None:
+    for i in range(count):
+        slots[i] = table[codes[i]]
 
 
 @helper

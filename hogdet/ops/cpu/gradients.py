@@ -35,7 +35,7 @@ STRIP = (MAX_CELL + 2) * (RUN_PIXELS + 2)
 
 
 @helper
-def _ballots(strip: Array, stride: int, cell: int, slots: Array, magnitudes: Array) -> None:
+def gradient_ballots(strip: Array, stride: int, cell: int, margin: int, slots: Array, magnitudes: Array) -> None:
     """Each pixel's slot and magnitude, laid out with the strip's stride."""
 
     def gradient(at: int) -> tuple[Any, Any, Any]:
@@ -45,9 +45,9 @@ def _ballots(strip: Array, stride: int, cell: int, slots: Array, magnitudes: Arr
 
     zero = splat(np.int32(0), LANES)
     for i in range(0, cell * stride, LANES):
-        dx, dy, squared = gradient(i + stride + 1)
+        dx, dy, squared = gradient(i + margin * (stride + 1))
         for channel in range(1, 3):
-            x, y, other = gradient(i + stride + 1 + channel * (cell + 2) * stride)
+            x, y, other = gradient(i + margin * (stride + 1) + channel * (cell + 2 * margin) * stride)
             stronger = other > squared
             dx, dy, squared = where(stronger, x, dx), where(stronger, y, dy), where(stronger, other, squared)
         run, rise = where(dx < 0, zero - dx, dx), where(dy < 0, zero - dy, dy) << SLOPE_BITS
@@ -61,8 +61,10 @@ def _ballots(strip: Array, stride: int, cell: int, slots: Array, magnitudes: Arr
 
 
 @helper
-def _vote(slots: Array, magnitudes: Array, stride: int, shares: Array, blocks: int, votes: Array) -> None:
-    """Add a run's votes to `votes[cell * SLOTS + slot]`: the upper cell's in the low half, the lower's above."""
+def vote_magnitudes(
+    slots: Array, magnitudes: Array, stride: int, shares: Array, blocks: int, size: int, votes: Array
+) -> None:
+    """Add a run's votes to `votes[cell * size + slot]`: the upper cell's in the low half, the lower's above."""
     cell = len(shares)
     for y in range(cell):
         both = 2 * cell - shares[y] | shares[y] << 32
@@ -70,9 +72,9 @@ def _vote(slots: Array, magnitudes: Array, stride: int, shares: Array, blocks: i
             near, far = both * (2 * cell - shares[x]), both * shares[x]
             for block in range(blocks):
                 pixel = np.uint64(y * stride + x + block * cell)
-                at, magnitude = block * SLOTS + slots[pixel], magnitudes[pixel]
+                at, magnitude = block * size + slots[pixel], magnitudes[pixel]
                 votes[np.uint64(at)] += near * magnitude
-                votes[np.uint64(at + SLOTS)] += far * magnitude
+                votes[np.uint64(at + size)] += far * magnitude
 
 
 @helper
@@ -96,7 +98,7 @@ def _finish_row(votes: Array, columns: int, counts: Array, energy: Array) -> Non
 
 
 @helper
-def _block_scales(above: Array, below: Array, columns: int, scales: Array) -> None:
+def block_scales(above: Array, below: Array, columns: int, scales: Array) -> None:
     for x in range(columns + 1):
         energy = (above[x] + above[x + 1]) + (below[x] + below[x + 1]) + np.float32(ENERGY_FLOOR)
         scales[x] = np.float32(1) / np.sqrt(energy)
@@ -149,12 +151,12 @@ def _describe(queue: Array, arguments: tuple[Any, ...]) -> None:
             start, stop = next_run(blocks, 0, grid)
             while start < stop:
                 stride = load_strip(pixels, grid, row, start, stop, 1, RGB, strip)
-                _ballots(strip, stride, cell, slots, magnitudes)
-                _vote(slots, magnitudes, stride, shares, stop - start, votes[start * SLOTS :])
+                gradient_ballots(strip, stride, cell, 1, slots, magnitudes)
+                vote_magnitudes(slots, magnitudes, stride, shares, stop - start, SLOTS, votes[start * SLOTS :])
                 start, stop = next_run(blocks, stop, grid)
             new, old, y = row & 1, ~row & 1, row - 1 - halo
             _finish_row(votes, columns, counts[new], energy[new])
-            _block_scales(energy[old], energy[new], columns, scales[new])
+            block_scales(energy[old], energy[new], columns, scales[new])
             if y >= top and dim:
                 mask, cells = wanted[grid[6] + y, left : left + columns], plane[grid[6] + y, left:]
                 _write(counts[old], scales[old], scales[new], mask, dim, features, cells, first)

@@ -9,49 +9,63 @@ from torch import Tensor
 
 from hogdet.ops.cells import MAX_CELL
 from hogdet.ops.cpu.cells import (
+    BINS,
     NO_COUNTS,
     NO_PLANE,
     RUN_PIXELS,
+    Tally,
     bands_of,
     copy_bytes,
     load_strip,
+    look_up,
     mark_blocks,
     next_run,
     share_table,
 )
+from hogdet.ops.cpu.gradients import RGB
 from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
 from hogdet.ops.cpu.simd import cast, load, splat, sqrt, store, total, where
-from hogdet.ops.patterns import NORMS, margin_of
+from hogdet.ops.cpu.weighted import count_weighted, weigh, with_neighbours, write_blocks
+from hogdet.ops.patterns import BLOCKS, NORMS, margin_of
 
 PIXELS = 128  # coded at a time, which spreads the cost of walking the tables
-BINS = 16  # handled at a time
+CACHED = 1 << 16  # a longer table is read in a pass of its own, where its cache misses overlap
 RAW = -1
 L1_SQRT, L2, LOG2 = (NORMS.index(norm) for norm in ("l1_sqrt", "l2", "log2"))
 
-
-@helper
-def _code(strip: Array, start: int, count: int, stride: int, taps: Array, digits: Array, codes: Array) -> None:
-    """Put the codes of `count` pixels, from `strip[start]` on, into each row of `codes`."""
-    zero = splat(np.int16(0), PIXELS)
-    for i in range(0, count, PIXELS):
-        for m in range(len(digits)):
-            store(codes, m * codes.shape[1] + i, zero)
-        difference = zero
-        for t in range(len(taps)):
-            difference = difference + load(strip, start + i + taps[t, 1] * stride + taps[t, 2], PIXELS) * taps[t, 3]
-            if t + 1 == len(taps) or taps[t + 1, 0] != taps[t, 0]:
-                for m in range(len(digits)):
-                    code = load(codes, m * codes.shape[1] + i, PIXELS) * digits[m, 0]
-                    if digits[m, 2]:
-                        code = where(difference > digits[m, 1], code + digits[m, 2], code)
-                    if digits[m, 4]:
-                        code = where(difference < digits[m, 3], code + digits[m, 4], code)
-                    store(codes, m * codes.shape[1] + i, code)
-                difference = zero
+Pattern = tuple[Tensor, Tensor, Tensor, Tensor, int, bool]  # colours, taps, digits, tables, bins, bilinear
 
 
 @helper
-def _vote(codes: Array, table: Array, shares: Array, y: int, blocks: int, bins: int, votes: Array) -> None:
+def _differ(strip: Array, start: int, stride: int, taps: Array, differences: Array) -> None:
+    """Put each comparison's differences for the pixels from `strip[start]` on into a row of `differences`."""
+    t = 0
+    for k in range(len(differences)):
+        difference = splat(np.int16(0), PIXELS)
+        while t < len(taps) and taps[t, 0] == k:
+            difference = difference + load(strip, start + taps[t, 1] * stride + taps[t, 2], PIXELS) * taps[t, 3]
+            t += 1
+        store(differences, k * PIXELS, difference)
+
+
+@helper
+def _code(differences: Array, digits: Array, codes: Array, at: int) -> None:
+    """Put those pixels' codes into each `codes[m]`, from the flat position `at` on."""
+    for m in range(len(digits)):
+        base, high, above, low, below = digits[m, 0], digits[m, 1], digits[m, 2], digits[m, 3], digits[m, 4]
+        code = load(codes, 0, PIXELS) & 0
+        for k in range(len(differences) - 1, -1, -1):
+            difference = load(differences, k * PIXELS, PIXELS)
+            if digits[m, 2]:
+                code = where(difference > high, code + above, code)
+            if digits[m, 4]:
+                code = where(difference < low, code + below, code)
+            above, below = above * base, below * base
+        store(codes, m * codes.shape[1] * codes.shape[2] + at, code)
+
+
+@helper
+def _vote(codes: Array, table: Array | None, shares: Array, y: int, blocks: int, bins: int, votes: Array) -> None:
     """Add a row of pixels to their blocks. One 64-bit sum holds all four cells' votes.
 
     Going from block to block, not pixel to pixel, keeps flat regions from queueing on one counter.
@@ -61,7 +75,8 @@ def _vote(codes: Array, table: Array, shares: Array, y: int, blocks: int, bins: 
     for x in range(cell):
         four = down * (2 * cell - shares[x] | shares[x] << 16)
         for block in range(blocks):
-            votes[np.uint64(block * bins + table[codes[np.uint64(x + block * cell)]])] += four
+            code = codes[np.uint64(x + block * cell)]
+            votes[np.uint64(block * bins + (code if table is None else table[code]))] += four
 
 
 @helper
@@ -75,6 +90,23 @@ def _spread(votes: Array, size: int, bins: int, upper: Array, lower: Array) -> N
         store(upper, i + bins, load(upper, i + bins, BINS) + (above >> 16))
         store(lower, i, load(lower, i, BINS) + (below & 0xFFFF))
         store(lower, i + bins, load(lower, i + bins, BINS) + (below >> 16))
+
+
+@helper
+def _count(codes: Array, table: Array, stride: int, shares: Array, blocks: int, bins: int, tally: Tally) -> None:
+    """Add a run's `[colours, pixels]` codes to the cells above and below it."""
+    cell, (slots, votes, upper, lower) = len(shares), tally
+    rows_that_fit = 0xFFFF // (len(codes) * 2 * cell**2 * (cell + cell % 2))  # in a 16-bit field
+    for y in range(cell):
+        for colour in range(len(codes)):
+            line = codes[colour, y * stride :]
+            if len(table) <= CACHED:
+                _vote(line, table, shares, y, blocks, bins, votes)
+            else:
+                look_up(line, table, blocks * cell, slots)
+                _vote(slots, None, shares, y, blocks, bins, votes)
+        if y + 1 == cell or (y + 1) % rows_that_fit == 0:
+            _spread(votes, blocks * bins, bins, upper, lower)
 
 
 @helper
@@ -97,14 +129,7 @@ def _normalise(counts: Array, at: int, bins: int, whole: float, norm: int, out: 
 
 @helper
 def _write(
-    counts: Array,
-    wanted: Array,
-    bins: int,
-    whole: float,
-    norm: int,
-    features: Array,
-    cells: Array,
-    first: int,
+    counts: Array, wanted: Array, bins: int, whole: float, norm: int, features: Array, cells: Array, first: int
 ) -> None:
     padded = -(-bins // BINS) * BINS
     for x in range(len(wanted)):
@@ -116,12 +141,12 @@ def _write(
 
 
 @helper
-def _copy(counts: Array, columns: int, bins: int, cells: Array) -> None:
+def _copy(counts: Array, wanted: Array, bins: int, cells: Array) -> None:
     padded = -(-bins // BINS) * BINS
-    for x in range(columns):
-        for m in range(len(counts)):
-            for i in range(bins):
-                cells[x, m * bins + i] = counts[m, (x + 1) * padded + i]
+    for x in range(len(wanted)):
+        for m in range(len(counts) * wanted[x]):
+            for i in range(0, padded, BINS):
+                store(cells, (x * len(counts) + m) * padded + i, load(counts[m], (x + 1) * padded + i, BINS))
 
 
 @helper
@@ -132,13 +157,18 @@ def _clear(counts: Array, size: int) -> None:
 
 
 @kernel
-def _describe(queue: Array, arguments: tuple[Any, ...]) -> None:
-    """Write raw `histograms` if `norm` is `RAW`, and features into `plane` otherwise."""
+def _describe(queue: Array, arguments: tuple[Any, ...], weighted: bool | None) -> None:
+    """Write raw `histograms` if `norm` is `RAW`, and features into `plane` otherwise.
+
+    `weighted` is True or None, because Numba compiles only the side of an `is None` that it needs.
+    """
     plane, first, histograms, wanted, pixels, grids, bands, share_table = arguments[:8]
-    colours, taps, digits, tables, bins, margin, code_type, norm = arguments[8:]
+    colours, taps, digits, tables, bins, margin, code_type, norm = arguments[8:-1]
     widest, padded = wanted.shape[1] + 2, -(-bins // BINS) * BINS
     room = (MAX_CELL + 2 * margin) * (RUN_PIXELS + 2 * margin) + PIXELS
-    strip, codes = np.zeros(3 * room, np.int16), np.empty((3, len(digits), room), code_type.dtype)
+    strip, codes = np.zeros(3 * room, np.int16), np.empty((len(digits), len(colours), room), code_type.dtype)
+    differences = np.empty((taps[-1, 0] + 1, PIXELS), np.int16)
+    slots, weights = np.empty(room, np.uint8), np.empty(room, np.uint16)
     blocks, votes = np.empty(widest, np.bool_), np.zeros(RUN_PIXELS * padded, np.int64)
     counts = np.empty((2, len(digits), widest * padded), np.uint32)  # cell x is at x + 1, and rows take turns
     features = np.empty(padded, np.uint8)
@@ -149,7 +179,6 @@ def _describe(queue: Array, arguments: tuple[Any, ...]) -> None:
         grid, top, end = grids[bands[piece, 0]], bands[piece, 1], bands[piece, 2]
         cell, columns, left, shares = grid[3], grid[5], grid[7], share_table[grid[3], : grid[3]]
         whole = len(colours) * 4.0 * cell**4
-        rows_that_fit = 0xFFFF // (len(colours) * 2 * cell**2 * (cell + cell % 2))  # in a 16-bit field
         for row in range(top, end + 1):
             if not mark_blocks(wanted, grid, max(row - 1, top), min(row + 1, end), 0, blocks):
                 continue
@@ -160,48 +189,45 @@ def _describe(queue: Array, arguments: tuple[Any, ...]) -> None:
                 stride = load_strip(pixels, grid, row, start, stop, margin, colours, strip)
                 for colour in range(len(colours)):
                     corner = (colour * (cell + 2 * margin) + margin) * stride + margin
-                    _code(strip, corner, cell * stride, stride, taps, digits, codes[colour])
+                    for i in range(0, cell * stride, PIXELS):
+                        _differ(strip, corner + i, stride, taps, differences)
+                        _code(differences, digits, codes, colour * room + i)
+                if weighted is not None:
+                    load_strip(pixels, grid, row, start, stop, margin, RGB, strip)
+                    weigh(strip, stride, cell, margin, slots, weights)
                 for m in range(len(digits)):
-                    for y in range(cell):
-                        for colour in range(len(colours)):
-                            _vote(
-                                codes[colour, m, y * stride :],
-                                tables[m],
-                                shares,
-                                y,
-                                stop - start,
-                                padded,
-                                votes,
-                            )
-                        if y + 1 == cell or (y + 1) % rows_that_fit == 0:
-                            at = start * padded
-                            _spread(votes, (stop - start) * padded, padded, upper[m, at:], lower[m, at:])
+                    tally = slots, votes, upper[m, start * padded :], lower[m, start * padded :]
+                    if weighted is not None:
+                        count_weighted(codes[m], tables[m], stride, shares, stop - start, padded, tally, weights)
+                    else:
+                        _count(codes[m], tables[m], stride, shares, stop - start, padded, tally)
                 start, stop = next_run(blocks, stop, grid)
             y = grid[6] + row - 1
             if row > top and norm == RAW:
-                _copy(upper, columns, bins, histograms[y, left:])
+                _copy(upper, wanted[y, left : left + columns], bins, histograms[y, left:])
             elif row > top:
-                _write(
-                    upper,
-                    wanted[y, left : left + columns],
-                    bins,
-                    whole,
-                    norm,
-                    features,
-                    plane[y, left:],
-                    first,
-                )
+                _write(upper, wanted[y, left : left + columns], bins, whole, norm, features, plane[y, left:], first)
 
 
 @team
 def _describe_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
     for _ in prange(threads):
-        _describe(queue, arguments)
+        _describe(queue, arguments, arguments[-1])
 
 
-def _pattern(colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor, bins: int) -> tuple[Any, ...]:
+def _launch(outputs: tuple[Any, ...], wanted: Any, pixels: Tensor, grids: Tensor, pattern: Pattern, *mode: Any) -> None:
+    colours, taps, digits, tables, bins, bilinear = pattern
+    work = wanted, pixels, grids, bands_of(grids), share_table(bilinear)
     code_type = np.empty(0, np.uint16 if tables.shape[1] <= 2**16 else np.uint32)
-    return *(as_array(table) for table in (colours, taps, digits, tables)), bins, margin_of(taps), code_type
+    _describe_together(*outputs, *work, colours, taps, digits, tables, bins, margin_of(taps), code_type, *mode)
+
+
+def _histograms(wanted: Array, pixels: Tensor, grids: Tensor, pattern: Pattern, weighted: bool) -> Array:
+    """The counts in the `wanted` cells, with each code's padded to a multiple of `BINS`."""
+    *_, tables, bins, _ = pattern
+    histograms = np.zeros((*wanted.shape, len(tables) * -(-bins // BINS) * BINS), np.int32)
+    _launch((NO_PLANE, 0, histograms), wanted, pixels, grids, pattern, RAW, weighted or None)
+    return histograms
 
 
 def pattern_histograms(
@@ -214,11 +240,11 @@ def pattern_histograms(
     tables: Tensor,
     bins: int,
     bilinear: bool,
+    weighted: bool = False,
 ) -> Tensor:
-    histograms = torch.zeros(*shape, len(tables) * bins, dtype=torch.int32)
-    work = np.ones(shape, np.bool_), pixels, grids, bands_of(grids), share_table(bilinear)
-    _describe_together(NO_PLANE, 0, histograms, *work, *_pattern(colours, taps, digits, tables, bins), RAW)
-    return histograms
+    pattern = colours, taps, digits, tables, bins, bilinear
+    padded = _histograms(np.ones(shape, np.bool_), pixels, grids, pattern, weighted)
+    return torch.from_numpy(padded).unflatten(2, (len(tables), -1))[..., :bins].flatten(2).contiguous()
 
 
 def pattern_features(
@@ -235,7 +261,9 @@ def pattern_features(
     bilinear: bool,
     norm: str,
 ) -> None:
-    work = wanted, pixels, grids, bands_of(grids), share_table(bilinear)
-    _describe_together(
-        plane, first, NO_COUNTS, *work, *_pattern(colours, taps, digits, tables, bins), NORMS.index(norm)
-    )
+    pattern = colours, taps, digits, tables, bins, bilinear
+    if norm == BLOCKS:
+        near = with_neighbours(as_array(wanted))
+        write_blocks(plane, first, wanted, near, _histograms(near, pixels, grids, pattern, True), len(tables), bins)
+    else:
+        _launch((plane, first, NO_COUNTS), wanted, pixels, grids, pattern, NORMS.index(norm), None)

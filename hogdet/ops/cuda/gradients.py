@@ -17,7 +17,7 @@ CELLS = 16  # normalised by one program
 
 
 @triton.jit
-def _strongest_gradient(image, height, width, y, x):
+def strongest_gradient(image, height, width, y, x):
     row, above, below = clamp(y, height) * width, clamp(y - 1, height) * width, clamp(y + 1, height) * width
     column, left, right = clamp(x, width), clamp(x - 1, width), clamp(x + 1, width)
     best_dx, best_dy, best = 0, 0, -1
@@ -33,7 +33,7 @@ def _strongest_gradient(image, height, width, y, x):
 
 @triton.jit
 def _cast(out, mask, image, height, width, y, x, tensors, SLOPES: tl.constexpr):
-    dx, dy, magnitude = _strongest_gradient(image, height, width, y, x)
+    dx, dy, magnitude = strongest_gradient(image, height, width, y, x)
     steep = 0
     for k in tl.static_range(len(SLOPES)):
         steep += (tl.abs(dy) << SLOPE_BITS > tl.abs(dx) * SLOPES[k]).to(tl.int32)

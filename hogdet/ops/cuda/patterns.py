@@ -14,6 +14,7 @@ from torch import Tensor
 
 from hogdet.ops import patterns
 from hogdet.ops.cuda.cells import CHUNK, Ballots, my_cells, vote, write_features
+from hogdet.ops.cuda.gradients import CAP, ENERGY_FLOOR, MAGNITUDE_STEPS, strongest_gradient
 from hogdet.ops.cuda.launch import clamp, launch, triple
 from hogdet.ops.devices import upload
 
@@ -60,6 +61,13 @@ def _cast(out, mask, image, height, width, y, x, tensors, TAPS: tl.constexpr):
         tl.store(out + plane * CHUNK, tl.load(tables + tl.load(rule + 8) + code), mask)
 
 
+@triton.jit
+def _cast_weighted(out, mask, image, height, width, y, x, tensors, TAPS: tl.constexpr):
+    _cast(out, mask, image, height, width, y, x, tensors, TAPS)
+    _, _, magnitude = strongest_gradient(image, height, width, y, x)
+    tl.store(out + tl.load(tensors[0]) * CHUNK, magnitude // MAGNITUDE_STEPS, mask)  # fp16 holds three times this
+
+
 @functools.cache
 def _rules(colours: Table, digits: Table, codes: int, device: torch.device) -> Tensor:
     """The number of planes, then for each its colour, its digits and where its table starts."""
@@ -71,21 +79,22 @@ def _frozen(table: Tensor) -> Table:
     return tuple(map(tuple, table.tolist()))
 
 
-def _ballots(colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor) -> Ballots:
+def _ballots(colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor, weighted: bool) -> Ballots:
     mixes = _frozen(colours)
     mixed = any(sorted(mix) != [0, 0, patterns.ONE] for mix in mixes)
     ends = taps[:, 0].diff(append=taps[-1:, 0] + 1)
     flat = torch.column_stack([taps[:, 1:], ends]).flatten().tolist()
     rules = _rules(mixes, _frozen(digits), tables.shape[1], tables.device)
-    return Ballots(_cast, (rules, tables.contiguous()), (mixed, *flat), len(digits), len(colours))
+    cast = _cast_weighted if weighted else _cast
+    return Ballots(cast, (rules, tables.contiguous()), (mixed, *flat), len(digits), len(colours), int(weighted))
 
 
 def pattern_histograms(
     pixels: Tensor, grids: Tensor, shape: list[int],
-    colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor, bins: int, bilinear: bool,
+    colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor, bins: int, bilinear: bool, weighted: bool = False,
 ) -> Tensor:  # fmt: skip
     wanted = pixels.new_ones(shape, dtype=torch.bool)
-    return vote(pixels, grids, wanted, _ballots(colours, taps, digits, tables), bins, bilinear)
+    return vote(pixels, grids, wanted, _ballots(colours, taps, digits, tables, weighted), bins, bilinear)
 
 
 @triton.jit(do_not_specialize=["count", "depth", "first", "bins"])
@@ -106,12 +115,34 @@ def _describe(
     write_features(plane + cells * depth + first + channels, shares, mask)
 
 
+@triton.jit(do_not_specialize=["count", "depth", "first", "size", "stride"])
+def _describe_blocks(
+    plane, wanted, count, depth, first, histograms, size, stride, LANES: tl.constexpr, CELLS: tl.constexpr
+):
+    cells, chosen = my_cells(plane, wanted, count, depth, CELLS)
+    lanes = tl.arange(0, LANES)[None, :]
+    own, mask = histograms + cells * size + lanes, chosen & (lanes < size)
+    counts = tl.load(own, mask, other=0).to(tl.float32)
+    for block in tl.static_range(4):
+        down, right, squares = stride * (1 - block % 2 * 2), 1 - block // 2 * 2, counts * counts
+        for k in tl.static_range(1, 4):
+            other = tl.load(own + (k // 2 * down + k % 2 * right) * size, mask, other=0).to(tl.float32)
+            squares += other * other
+        capped = tl.minimum(counts * tl.rsqrt(tl.sum(squares, 1) + ENERGY_FLOOR)[:, None], CAP)
+        write_features(plane + cells * depth + first + block * size + lanes, capped, mask)
+
+
 def pattern_features(
     plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor,
     colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor, bins: int, bilinear: bool, norm: str,
 ) -> None:  # fmt: skip
-    histograms = vote(pixels, grids, wanted, _ballots(colours, taps, digits, tables), bins, bilinear)
-    lanes = triton.next_power_of_2(bins)
-    grid = triton.cdiv(wanted.numel(), VALUES // lanes), len(digits)
-    cells = plane, wanted.contiguous(), wanted.numel(), plane.shape[2], first
-    launch(_describe, grid, *cells, histograms, bins, norm, lanes, VALUES // lanes)
+    weighted = norm == patterns.BLOCKS
+    histograms = vote(pixels, grids, wanted, _ballots(colours, taps, digits, tables, weighted), bins, bilinear)
+    size = histograms.shape[2] if weighted else bins  # normalised together
+    lanes = triton.next_power_of_2(size)
+    tile, programs = (lanes, VALUES // lanes), triton.cdiv(wanted.numel(), VALUES // lanes)
+    cells = plane, wanted.contiguous(), wanted.numel(), plane.shape[2], first, histograms, size
+    if weighted:
+        launch(_describe_blocks, (programs,), *cells, wanted.shape[1], *tile)
+    else:
+        launch(_describe, (programs, len(digits)), *cells, norm, *tile)

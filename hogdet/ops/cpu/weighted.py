@@ -1,0 +1,90 @@
+"""What weighting by gradients adds to the kernel for local patterns: HOG's votes, and its blocks."""
+
+from typing import Any
+
+import numpy as np
+from numba import prange
+
+from hogdet.ops.cpu.cells import BINS, Tally, copy_bytes, look_up
+from hogdet.ops.cpu.gradients import block_scales, gradient_ballots, vote_magnitudes
+from hogdet.ops.cpu.launch import Array, helper, kernel, take, team
+from hogdet.ops.cpu.simd import cast, load, splat, store, total, where
+from hogdet.ops.gradients import CAP, MAGNITUDE_STEPS
+
+
+@helper
+def weigh(strip: Array, stride: int, cell: int, margin: int, slots: Array, weights: Array) -> None:
+    """Put the weights of an RGB strip's pixels in `weights`. `slots` is scratch space."""
+    gradient_ballots(strip, stride, cell, margin, slots, weights)
+    for i in range(cell * stride):
+        weights[i] //= MAGNITUDE_STEPS
+
+
+@helper
+def count_weighted(
+    codes: Array, table: Array, stride: int, shares: Array, blocks: int, bins: int, tally: Tally, weights: Array
+) -> None:
+    """Add the weights of a run's `[colours, pixels]` codes to the cells above and below it."""
+    slots, votes, upper, lower = tally
+    for colour in range(len(codes)):
+        look_up(codes[colour], table, len(shares) * stride, slots)
+        vote_magnitudes(slots, weights, stride, shares, blocks, bins, votes)
+    for i in range(0, (blocks + 1) * bins, BINS):
+        both = load(votes, i, BINS)
+        store(votes, i, splat(0, BINS))
+        store(upper, i, load(upper, i, BINS) + cast(both, np.uint32))
+        store(lower, i, load(lower, i, BINS) + cast(both >> 32, np.uint32))
+
+
+def with_neighbours(wanted: Array) -> Array:
+    padded = np.pad(wanted, 1)
+    across = padded[:, :-2] | padded[:, 1:-1] | padded[:, 2:]
+    return across[:-2] | across[1:-1] | across[2:]
+
+
+@helper
+def _energies(counts: Array, known: Array, energy: Array) -> None:
+    for x in range(len(known)):
+        squares = splat(np.float32(0), BINS)
+        for i in range(0, counts.shape[1] * known[x], BINS):
+            values = cast(load(counts[x], i, BINS), np.float32)
+            squares = squares + values * values
+        energy[x] = total(squares)
+
+
+@helper
+def _normalise(counts: Array, scale: float, codes: int, bins: int, features: Array, cell: Array, first: int) -> None:
+    for i in range(0, len(counts), BINS):
+        values = cast(load(counts, i, BINS), np.float32) * scale
+        store(features, i, where(values < CAP, values, CAP) * 255 + 0.5)
+    for m in range(codes):
+        copy_bytes(features, m * (len(counts) // codes), cell, first + m * bins, bins)
+
+
+@kernel
+def _write(queue: Array, arguments: tuple[Any, ...]) -> None:
+    """Normalise the `wanted` cells' padded `histograms`, which are `known` in them and their neighbours."""
+    plane, first, wanted, known, histograms, codes, bins = arguments
+    height, width, size = histograms.shape
+    energy, scales = np.empty((3, width), np.float32), np.empty((2, width), np.float32)
+    features = np.empty(size, np.uint8)
+    while True:
+        y = 1 + take(queue)
+        if y >= height - 1:
+            break
+        for k in range(3):
+            _energies(histograms[y - 1 + k], known[y - 1 + k], energy[k])
+        for k in range(2):
+            block_scales(energy[k], energy[k + 1], width - 2, scales[k])
+        for x in range(1, width - 1):
+            if wanted[y, x]:
+                for block in range(4):
+                    scale, at = scales[1 - block % 2, x - block // 2], first + block * codes * bins
+                    _normalise(histograms[y, x], scale, codes, bins, features, plane[y, x], at)
+                plane[y, x, -1] = 255
+
+
+@team
+def write_blocks(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+    for _ in prange(threads):
+        _write(queue, arguments)
