@@ -1,0 +1,52 @@
+"""Trying every word on every code, many tails at a time."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numba import prange
+from torch import Tensor
+
+from hogdet.ops.cpu.cells import copy_bytes
+from hogdet.ops.cpu.launch import Array, kernel, take, team
+from hogdet.ops.cpu.simd import WORDS, load, splat, store, where
+
+TAILS = 2 * WORDS
+
+
+@kernel
+def _search(queue: Array, arguments: tuple[Any, ...]) -> None:
+    table, heads, tails, ranks, head_leans, tail_leans = arguments
+    count = table.shape[1]
+    found = np.empty(TAILS, np.uint8)
+    while True:
+        piece = take(queue)
+        if piece >= len(tails):
+            break
+        start, costs = piece * TAILS, tails[piece]
+        for h in range(len(heads)):
+            lean, least = load(tail_leans, start, TAILS) + head_leans[h], splat(np.int32(2**31 - 1), TAILS)
+            for k in range(heads.shape[1]):
+                rank = where(
+                    lean < 0, splat(ranks[0, k], TAILS), where(lean > 0, splat(ranks[2, k], TAILS), ranks[1, k])
+                )
+                cost = load(costs, k * TAILS, TAILS) + rank + heads[h, k]
+                least = where(cost < least, cost, least)
+            store(found, 0, least)
+            copy_bytes(found, 0, table, h * count + start, min(TAILS, count - start))
+
+
+@team
+def _search_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+    for _ in prange(threads):
+        _search(queue, arguments)
+
+
+def word_tables(heads: Tensor, tails: Tensor, ranks: Tensor, head_leans: Tensor, tail_leans: Tensor) -> Tensor:
+    tables = np.empty((*heads.shape[:2], len(tail_leans)), np.uint8)  # NumPy asks for huge pages, which speed look-ups
+    spare = -len(tail_leans) % TAILS
+    pieces = F.pad(tails, (0, 0, 0, spare)).unflatten(1, (-1, TAILS)).mT
+    for codebook in zip(tables, heads, pieces, ranks, strict=True):
+        _search_together(*codebook, head_leans, F.pad(tail_leans, (0, spare)))
+    return torch.from_numpy(tables).flatten(1)
