@@ -3,6 +3,7 @@
 from hogdet.features.base import Feature, Stack
 from hogdet.features.hog import HOG
 from hogdet.features.names import from_spec, named
-from hogdet.features.patterns import LBP, LTP
+from hogdet.features.patterns import CSLBP, CSLTP, LBP, LTP
+from hogdet.features.quantised import LQP
 
-__all__ = ["HOG", "LBP", "LTP", "Feature", "Stack", "from_spec", "named"]
+__all__ = ["CSLBP", "CSLTP", "HOG", "LBP", "LQP", "LTP", "Feature", "Stack", "from_spec", "named"]

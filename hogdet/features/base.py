@@ -1,7 +1,9 @@
 """What every feature is, and how features are concatenated."""
 
 import json
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -10,8 +12,11 @@ from torch import Tensor, nn
 from hogdet.errors import HogdetError
 from hogdet.features.images import as_image_list
 from hogdet.features.layout import Layout, cell_count
+from hogdet.features.options import check_number
 from hogdet.features.pyramid import Pyramid
 from hogdet.ops.cells import DEPTH_STEP, MAX_CELL, blank_plane
+
+MAX_MEMBERS, MAX_CODEBOOKS = 24, 6  # in a Stack; a codebook's table takes up to 43 MB
 
 
 class Feature(nn.Module):
@@ -23,15 +28,16 @@ class Feature(nn.Module):
     Attributes:
         mirror: The channel permutation of a mirrored image: `f(x.flip(3)) == f(x).flip(3)[:, f.mirror]` when
             the cell size divides the width.
+        can_mirror: False if a mirror does more than permute the channels. `mirror` then means nothing.
         options: The constructor's arguments.
     """
 
     mirror: Tensor
+    can_mirror = True
 
     def __init__(self, mirror: Tensor, cell: int, **options: Any) -> None:
         super().__init__()
-        if not isinstance(cell, int) or not 2 <= cell <= MAX_CELL:
-            raise HogdetError(f"cell must be a whole number from 2 to {MAX_CELL}, not {cell!r}")
+        check_number("cell", cell, 2, MAX_CELL, whole=True)
         self.dim, self.cell, self.options = len(mirror), cell, {"cell": cell, **options}
         self.register_buffer("mirror", mirror, persistent=False)
 
@@ -42,6 +48,10 @@ class Feature(nn.Module):
     def write(self, plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, layout: Layout) -> None:
         """Put the `wanted` cells' features into a plane of bytes, from channel `first` on."""
         raise NotImplementedError
+
+    def fused(self, other: "Feature") -> "Feature | None":
+        """One feature that gives this one's channels and then the other's, if that saves work."""
+        return None
 
     def forward(self, images: Tensor) -> Tensor:
         batch = as_image_list(images)
@@ -69,6 +79,8 @@ class Feature(nn.Module):
 
     def flip(self, windows: Tensor) -> Tensor:
         """Mirror `[..., h, w, depth]` filters or windows of a plane."""
+        if not self.can_mirror:
+            raise HogdetError("these features have no mirror image; train them with symmetry=none")
         rest = torch.arange(self.dim, self.depth, device=self.mirror.device)
         return windows.flip(-2).gather(-1, torch.cat([self.mirror, rest]).expand(windows.shape))
 
@@ -85,27 +97,47 @@ class Feature(nn.Module):
         return ", ".join(f"{name}={value!r}" for name, value in self.options.items())
 
 
+def check_members(kinds: list[str]) -> None:
+    """Bound the memory that a Stack of these kinds of feature can take."""
+    if not 1 <= len(kinds) <= MAX_MEMBERS or kinds.count("LQP") > MAX_CODEBOOKS:
+        raise HogdetError(f"a Stack takes 1 to {MAX_MEMBERS} features, of which at most {MAX_CODEBOOKS} are LQP")
+
+
 class Stack(Feature):
-    """Features on one grid, concatenated.
+    """Features on one grid, concatenated. A Stack among them is replaced by its members.
 
     >>> Stack(LBP(), LTP(), HOG()).dim
     208
     """
 
     def __init__(self, *members: Feature) -> None:
-        if len({member.cell for member in members}) != 1:
-            raise HogdetError("a Stack takes one or more features, all with one cell size")
-        self._starts = [sum(member.dim for member in members[:index]) for index in range(len(members))]
-        mirrors = [member.mirror + start for member, start in zip(members, self._starts, strict=True)]
-        super().__init__(torch.cat(mirrors), members[0].cell)
-        self.members: Any = nn.ModuleList(members)
+        flat = [leaf for member in members for leaf in (member.members if isinstance(member, Stack) else [member])]
+        check_members([type(member).__name__ for member in flat])
+        if len({member.cell for member in flat}) != 1:
+            raise HogdetError("the features in a Stack must have one cell size")
+        super().__init__(torch.cat([member.mirror + start for member, start in _placed(flat)]), flat[0].cell)
+        self.can_mirror = all(member.can_mirror for member in flat)
+        passes = flat[:1]
+        for member in flat[1:]:
+            both = passes[-1].fused(member)
+            passes = [*passes, member] if both is None else [*passes[:-1], both]
+        self.members: Any = nn.ModuleList(flat)
+        self._passes: Any = nn.ModuleList(passes)
 
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
-        return torch.cat([member.values(pixels, layout) for member in self.members], -1)
+        return torch.cat([feature.values(pixels, layout) for feature in self._passes], -1)
 
     def write(self, plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, layout: Layout) -> None:
-        for member, start in zip(self.members, self._starts, strict=True):
-            member.write(plane, first + start, wanted, pixels, layout)
+        for feature, start in _placed(self._passes):
+            feature.write(plane, first + start, wanted, pixels, layout)
 
     def spec(self) -> dict[str, Any]:
         return {"kind": "Stack", "members": [member.spec() for member in self.members]}
+
+    def __repr__(self) -> str:
+        return f"Stack({', '.join(map(repr, self.members))})"
+
+
+def _placed(features: Sequence[Feature]) -> Iterator[tuple[Feature, int]]:
+    """Each feature with its first channel."""
+    return zip(features, accumulate((feature.dim for feature in features), initial=0), strict=False)

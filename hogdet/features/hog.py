@@ -3,10 +3,17 @@
 import torch
 from torch import Tensor
 
-from hogdet.errors import HogdetError
 from hogdet.features.base import Feature
 from hogdet.features.layout import Layout
+from hogdet.features.options import choose
 from hogdet.ops.gradients import gradient_features, normalise_gradients, orientation_histograms
+
+BLOCK_MIRROR = torch.tensor([2, 3, 0, 1])
+
+
+def mirror_in_blocks(mirror: Tensor) -> Tensor:
+    """The permutation of channels that are repeated for each of a cell's four blocks."""
+    return (len(mirror) * BLOCK_MIRROR[:, None] + mirror).flatten()
 
 
 class HOG(Feature):
@@ -23,19 +30,13 @@ class HOG(Feature):
     """
 
     def __init__(self, dim: int = 31, cell: int = 8) -> None:
-        signed, unsigned, blocks = (
-            (9 - torch.arange(18)) % 18,
-            -torch.arange(9) % 9,
-            torch.tensor([2, 3, 0, 1]),
-        )
+        signed, unsigned, blocks = (9 - torch.arange(18)) % 18, -torch.arange(9) % 9, BLOCK_MIRROR
         mirrors = {
             13: torch.cat([unsigned, 9 + blocks]),
             31: torch.cat([signed, 18 + unsigned, 27 + blocks]),
-            36: (9 * blocks[:, None] + unsigned).flatten(),
+            36: mirror_in_blocks(unsigned),
         }
-        if dim not in mirrors:
-            raise HogdetError(f"HOG has 13, 31 or 36 channels, not {dim!r}")
-        super().__init__(mirrors[dim], cell, dim=dim)
+        super().__init__(choose("HOG dim", dim, mirrors), cell, dim=dim)
 
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
         return normalise_gradients(orientation_histograms(pixels, layout.grids, list(layout.shape)), self.dim)

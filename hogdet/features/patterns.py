@@ -1,7 +1,6 @@
 """Local binary and ternary patterns (thesis 4.2)."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -9,62 +8,25 @@ from torch import Tensor
 
 from hogdet.errors import HogdetError
 from hogdet.features.base import Feature
+from hogdet.features.coding import Digit, digit_rules, digits_of, mirror_codes
+from hogdet.features.hog import mirror_in_blocks
 from hogdet.features.images import as_image_list
 from hogdet.features.layout import Layout
-from hogdet.features.sampling import COLOURS, Comparison, compare, mirrored_order, ring, tap_table
+from hogdet.features.options import check_flag, choose
+from hogdet.features.sampling import COLOURS, Comparison, compare, compare_opposites, ring, tap_table
 from hogdet.ops import patterns as ops
 
 MAX_BINS = 256
-
-
-class Digit(NamedTuple):
-    """How a difference becomes one digit of a code: `above` over `high`, `below` under `low`, and else 0."""
-
-    base: int
-    high: int
-    above: int
-    low: int
-    below: int
-
-
-def digit_rules(coding: str, threshold: float = 0) -> list[Digit]:
-    """One rule for each code of a pixel."""
-    if not 0 <= threshold <= 255:
-        raise HogdetError(f"a pattern's threshold is in grey levels from 0 to 255, not {threshold}")
-    high = max(math.ceil(threshold * ops.ONE) - 1, 0)  # so a difference of exactly the threshold counts
-    rules = {
-        "binary": [Digit(2, 0, 1, 0, 0)],
-        "split": [Digit(2, high, 1, 0, 0), Digit(2, 0, 0, -high, 1)],
-        "ternary": [Digit(3, high, 1, -high, 2)],
-        "absolute": [Digit(2, high, 1, -high, 1)],
-    }
-    return _choose("coding", coding, rules)
-
-
-def _choose(what: str, name: str, choices: dict[str, Any]) -> Any:
-    if name not in choices:
-        raise HogdetError(f"unknown {what} {name!r}; choose from {', '.join(choices)}")
-    return choices[name]
+SHARED_OPTIONS = "colour", "norm", "bilinear", "cell"
 
 
 def uniform_table(samples: int) -> Tensor:
     """A bin for each code with at most one run of ones around the ring, and a last bin for all others."""
     if samples > 16:
         raise HogdetError(f"uniform patterns take at most 16 samples, not {samples}")
-    bits = torch.arange(2**samples)[:, None] >> torch.arange(samples) & 1
+    bits = digits_of(torch.arange(2**samples), 2, samples)
     uniform = (bits != bits.roll(1, 1)).sum(1) <= 2
     return torch.where(uniform, uniform.cumsum(0) - 1, uniform.sum())
-
-
-def mirror_codes(codes: Tensor, comparisons: list[Comparison], rule: Digit) -> Tensor:
-    """The codes that the same pixels have in a mirrored image."""
-    mirrored, last = torch.zeros_like(codes), len(comparisons) - 1
-    for k, (partner, sign) in enumerate(mirrored_order(comparisons)):
-        digit = codes // rule.base ** (last - k) % rule.base
-        if sign < 0:  # above and below trade places
-            digit = torch.where(digit > 0, rule.above + rule.below - digit, 0)
-        mirrored += digit * rule.base ** (last - partner)
-    return mirrored
 
 
 class LocalPattern(Feature):
@@ -76,6 +38,8 @@ class LocalPattern(Feature):
         norm: `l1_sqrt`, `l1`, `l2` or `log2`.
         bilinear: Whether a pixel's vote is spread over four cells, or all goes to its own.
         cell: The side of a cell in pixels.
+
+    Subclasses give `tables` from codes to bins and the bins' `bin_mirror`, either for each rule or once for all.
     """
 
     tables: Tensor
@@ -93,13 +57,19 @@ class LocalPattern(Feature):
         bilinear: bool = True,
         cell: int = 8,
     ) -> None:
-        self.bins = len(bin_mirror)
+        self.bins = bin_mirror.shape[-1]
         if self.bins > MAX_BINS:
             raise HogdetError(f"a histogram has at most {MAX_BINS} bins, not {self.bins}")
-        mirror = torch.cat([bin_mirror + self.bins * m for m in range(len(rules))])
+        check_flag("bilinear", bilinear)
+        choose("norm", norm, dict.fromkeys(ops.NORMS))
+        mirror = (bin_mirror + self.bins * torch.arange(len(rules)).to(bin_mirror)[:, None]).flatten()
+        if own_options.get("weighted"):
+            mirror, self.norm = mirror_in_blocks(mirror), ops.BLOCKS
+        else:
+            self.norm = norm
         super().__init__(mirror, cell, **own_options, colour=colour, norm=norm, bilinear=bilinear)
-        self.norm, self.bilinear = _choose("norm", norm, {name: name for name in ops.NORMS}), bilinear
-        self.colours = torch.tensor(_choose("colour", colour, COLOURS))
+        self.comparisons, self.rules, self.bilinear = comparisons, rules, bilinear
+        self.colours = torch.tensor(choose("colour", colour, COLOURS))
         self.taps, self.digits = tap_table(comparisons), torch.tensor(rules)
         self.register_buffer("tables", tables.byte().expand(len(rules), -1).contiguous(), persistent=False)
 
@@ -107,11 +77,24 @@ class LocalPattern(Feature):
         return self.colours, self.taps, self.digits, self.tables.to(device), self.bins, self.bilinear
 
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
-        counts = ops.pattern_histograms(pixels, layout.grids, list(layout.shape), *self._pattern(pixels.device))
+        pattern, weighted = self._pattern(pixels.device), self.norm == ops.BLOCKS
+        counts = ops.pattern_histograms(pixels, layout.grids, list(layout.shape), *pattern, weighted)
         return ops.normalise_patterns(counts, self.bins, self.norm)
 
     def write(self, plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, layout: Layout) -> None:
         ops.pattern_features(plane, first, wanted, pixels, layout.grids, *self._pattern(pixels.device), self.norm)
+
+    def fused(self, other: Feature) -> Feature | None:
+        if not isinstance(other, _Tabled) or self.norm == ops.BLOCKS or self._shared() != other._shared():
+            return None
+        tables, mirror = torch.cat([self.tables, other.tables]), torch.cat([self.mirror, other.mirror])
+        bin_mirror, options = mirror.view(-1, self.bins) % self.bins, self._shared()[-1]
+        return LocalPattern(self.comparisons, self.rules + other.rules, tables, bin_mirror, {}, **options)
+
+    def _shared(self) -> tuple[Any, ...]:
+        """What all the codes of one pass over the pixels have in common."""
+        options = {name: self.options[name] for name in SHARED_OPTIONS}
+        return self.comparisons, self.bins, self.tables.shape[1], self.norm, options
 
     def codes(self, images: Tensor) -> Tensor:
         """Every pixel's codes, before any table: int32 `[N, codes, colours, H, W]` of `[N, C, H, W]` images.
@@ -166,3 +149,50 @@ class LTP(_Tabled):
         comparisons = [compare(point) for point in ring(samples, radius, square)]
         own = {"threshold": threshold, "samples": samples, "radius": radius, "square": square}
         super().__init__(comparisons, digit_rules("split", threshold), uniform_table(samples), own, **options)
+
+
+class _CentreSymmetric(_Tabled):
+    """Compares opposite samples on a ring, and has a bin for every code.
+
+    With `weighted`, votes count by the pixel's gradient magnitude and, whatever `norm` says, a cell is normalised
+    by each of its four blocks as in `HOG`.
+    """
+
+    coding: str
+
+    def __init__(
+        self,
+        threshold: float = 5,
+        samples: int = 8,
+        radius: float = 1,
+        square: bool = False,
+        weighted: bool = False,
+        **options: Any,
+    ) -> None:
+        check_flag("weighted", weighted)
+        comparisons, rules = compare_opposites(ring(samples, radius, square)), digit_rules(self.coding, threshold)
+        own = {"threshold": threshold, "samples": samples, "radius": radius, "square": square, "weighted": weighted}
+        super().__init__(comparisons, rules, torch.arange(rules[0].base ** len(comparisons)), own, **options)
+
+
+class CSLBP(_CentreSymmetric):
+    """Centre-symmetric binary patterns: which opposite samples differ by `threshold`, either way round.
+
+    >>> CSLBP().dim, CSLBP(weighted=True).dim
+    (16, 64)
+    """
+
+    coding = "absolute"
+
+
+class CSLTP(_CentreSymmetric):
+    """Centre-symmetric ternary patterns: which of two opposite samples, if either, is `threshold` brighter.
+
+    Codes are not split in two as LTP's are. A mirror negates the horizontal difference alone, which would mix the
+    two halves.
+
+    >>> CSLTP().dim, CSLTP(weighted=True).dim
+    (81, 324)
+    """
+
+    coding = "ternary"

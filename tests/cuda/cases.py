@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import torch
 
+from hogdet.features import CSLBP, CSLTP, LBP, LTP
+from hogdet.features.coding import digit_rules
 from hogdet.features.layout import Layout
-from hogdet.features.patterns import LBP, LTP, digit_rules
 from hogdet.features.pyramid import Level
 from hogdet.features.sampling import COLOURS, compare, ring, tap_table
 from hogdet.ops import backend, filters, gradients, patterns, resizing, rows
@@ -89,7 +90,7 @@ def pack(images):
 def scene(sizes, scale):
     """The pixels and layout of levels, given the (height, width, cell) of each."""
     pixels, levels = pack([picture(height * scale, width * scale) for height, width, _ in sizes])
-    return pixels, Layout([(level, s[2]) for level, s in zip(levels, sizes, strict=True)], (1, 2), "cpu")
+    return pixels, Layout([(level, s[2]) for level, s in zip(levels, sizes, strict=True)], (1, 2), pixels.device)
 
 
 def resize(scale):
@@ -139,9 +140,9 @@ def one_comparison():
     return random_tables([compare((0, 1))], digit_rules("binary"), "grey", 2)
 
 
-def codes(scale, tables, sizes, bilinear=True):
+def codes(scale, tables, sizes, bilinear=True, weighted=False):
     pixels, layout = scene(sizes, scale)
-    arguments = pixels, Host(layout.grids), list(layout.shape), *tables(), bilinear
+    arguments = pixels, Host(layout.grids), list(layout.shape), *tables(), bilinear, weighted
     return Call(patterns.pattern_histograms, arguments)
 
 
@@ -164,6 +165,11 @@ def hog(scale, dim):
 def normalised(scale, norm):
     tables = random_tables([compare((0, 1)), compare((1, 0))], digit_rules("split", 3), "blue", 3)
     return features(scale, patterns.pattern_features, (*tables, True, norm), 6)
+
+
+def blocks(scale):
+    tables = random_tables([compare((0, 2)), compare((1, 0))], digit_rules("split", 3), "blue", 3)
+    return features(scale, patterns.pattern_features, (*tables, True, patterns.BLOCKS), 24)
 
 
 def positions(plane, size, reach, *shape):
@@ -215,6 +221,9 @@ CASES = {
     "three codes": partial(codes, tables=three_codes, sizes=[(15, 29, 7)]),
     "long codes": partial(codes, tables=long_codes, sizes=[(9, 13, 4)]),
     "hard votes": partial(codes, tables=one_comparison, sizes=EVERY_CELL[::3] + SEVERAL_TILES, bilinear=False),
+    "weighted cslbp": partial(codes, tables=lambda: tables_of(CSLBP()), sizes=[(33, 35, 16)], weighted=True),
+    "weighted csltp": partial(codes, tables=lambda: tables_of(CSLTP()), sizes=[(9, 11, 3)], weighted=True),
+    "blocks": blocks,
     **{f"hog{dim}": partial(hog, dim=dim) for dim in (13, 31, 36)},
     **{norm: partial(normalised, norm=norm) for norm in patterns.NORMS},
     "root everywhere": partial(responses, shape=(1, 16, 6, 224), count=270),

@@ -1,0 +1,24 @@
+"""Checking options. They may come from a model file, and kernels trust whatever passes."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from hogdet.errors import HogdetError
+
+T = TypeVar("T")
+
+
+def choose(what: str, value: object, choices: Mapping[Any, T]) -> T:
+    if not isinstance(value, str | int) or value not in choices:
+        raise HogdetError(f"unknown {what} {value!r}; choose from {', '.join(map(str, choices))}")
+    return choices[value]
+
+
+def check_number(what: str, value: Any, low: float, high: float, whole: bool = False) -> None:
+    if isinstance(value, bool) or not isinstance(value, int if whole else (int, float)) or not low <= value <= high:
+        raise HogdetError(f"{what} must be a {'whole ' * whole}number from {low} to {high}, not {value!r}")
+
+
+def check_flag(what: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise HogdetError(f"{what} must be true or false, not {value!r}")
