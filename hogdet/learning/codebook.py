@@ -1,0 +1,149 @@
+"""Learning the words of local quantised patterns by k-means on counted codes (thesis 7.1.3)."""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from hogdet.data import Sample
+from hogdet.data.loading import Loader
+from hogdet.errors import HogdetError
+from hogdet.features import LQP, Feature, Stack
+from hogdet.features.pyramid import Pyramid
+from hogdet.features.quantised import SOURCES
+from hogdet.features.words import CodeSpace
+from hogdet.learning.shapes import positive_boxes
+from hogdet.ops.patterns import margin_of, pattern_codes
+from hogdet.ops.resizing import level
+
+BOX_PIXELS = 4500  # about what a window covers
+INTERVAL = 4  # scales to an octave
+IMAGES, PIXELS = 500, 200_000  # drawn from positives, and as many from negatives
+RESTARTS, TRIAL_SHARE = 10, 8  # restarts are tried on one code in this many
+ROUNDS = 15
+
+Region = tuple[Tensor, int]  # an xyxy box, and the step of the pyramid at which to sample it
+
+
+def learn_codebooks(
+    features: Feature, samples: list[Sample], classes: list[str], seed: int, device: torch.device
+) -> Feature:
+    """The same features on `device`, with a codebook for each LQP that lacks one; or `features`, if none does."""
+    members = list(features.members) if isinstance(features, Stack) else [features]
+    blank = {index: member for index, member in enumerate(members) if isinstance(member, LQP) and not member.learned}
+    if not blank:
+        return features
+    rng = torch.Generator().manual_seed(seed)
+
+    @functools.cache
+    def patches(source: str, margin: int) -> Tensor:
+        found = list(_patches(samples, classes, source == "positives", margin, rng, device))
+        if not sum(map(len, found)):
+            raise HogdetError(f"the training images hold no {source} to learn a codebook on; change learn_on")
+        return torch.cat(found)
+
+    for index, lqp in blank.items():
+        pixels = torch.cat([patches(source, margin_of(lqp.taps)) for source in SOURCES[lqp.options["learn_on"]]])
+        chunks = pixels.split(max(2**20 // pixels[0].numel(), 1))
+        codes = torch.cat([pattern_codes(chunk.int(), lqp.colours, lqp.taps, lqp.digits) for chunk in chunks])
+        with torch.autocast(device.type, enabled=False):
+            halves = [learn_words(half.flatten(), lqp.space, lqp.bins, rng) for half in codes.unbind(1)]
+        members[index] = lqp.with_words(torch.stack(halves))
+    members = [member.to(device) for member in members]
+    return (Stack(*members) if isinstance(features, Stack) else members[0]).to(device)
+
+
+def _patches(
+    samples: list[Sample], classes: list[str], positive: bool, margin: int, rng: torch.Generator, device: torch.device
+) -> Iterator[Tensor]:
+    """uint8 `[N, 3, side, side]` neighbourhoods of random pixels, inside the classes' boxes or outside them all."""
+    regions: dict[Sample, list[Region]] = {}
+    for index in torch.randperm(len(samples), generator=rng).tolist():
+        sample = samples[index]
+        if len(regions) < IMAGES and (found := _objects(sample, classes) if positive else _whole(sample, rng)):
+            regions[sample] = found
+    count = math.ceil(PIXELS / max(sum(map(len, regions.values())), 1))
+    for batch, images in Loader(device).batches(regions):
+        for sample, image in zip(batch, images, strict=True):
+            pyramid = Pyramid([image], [(0, step) for _, step in regions[sample]], INTERVAL)
+            for box, step in regions[sample]:
+                points = torch.lerp(box[:2], box[2:], torch.rand(count, 2, generator=rng))
+                if not positive:
+                    taken = sample.boxes[torch.tensor([name in classes for name in sample.labels], dtype=torch.bool)]
+                    points = points[
+                        ~((points[:, None] >= taken[:, :2]) & (points[:, None] < taken[:, 2:])).all(2).any(1)
+                    ]
+                shares = points.flip(1) / torch.tensor(sample.size)
+                yield _around(level(pyramid.pixels, *pyramid.levels[0, step]), shares.to(device), margin)
+
+
+def _objects(sample: Sample, classes: list[str]) -> list[Region]:
+    """Each positive box at about the size of a window, though enlarged no more than twice."""
+    boxes = torch.cat([positive_boxes(sample, name) for name in classes])
+    octaves = ((boxes[:, 2:] - boxes[:, :2]).prod(1) / BOX_PIXELS).log2() / 2
+    return list(zip(boxes, (octaves.clamp(min=-1) * INTERVAL).round().int().tolist(), strict=True))
+
+
+def _whole(sample: Sample, rng: torch.Generator) -> list[Region]:
+    """The image, at one scale of the first two octaves."""
+    height, width = sample.size
+    return [(torch.tensor([0.0, 0.0, width, height]), int(torch.randint(2 * INTERVAL, (), generator=rng)))]
+
+
+def _around(image: Tensor, shares: Tensor, margin: int) -> Tensor:
+    """The patches centred at `[N, 2]` shares of an image's height and width."""
+    reach = torch.arange(-margin, margin + 1, device=image.device)
+    y, x = (((shares[:, k, None] * size).long() + reach).clamp(0, size - 1) for k, size in enumerate(image.shape[1:]))
+    return image[:, y[:, :, None], x[:, None]].transpose(0, 1)
+
+
+def learn_words(codes: Tensor, space: CodeSpace, count: int, rng: torch.Generator) -> Tensor:
+    """float `[count, length]` words for `[N]` codes and their mirror images: the best restart, refined on them all."""
+    some, every = _Tally(codes[::TRIAL_SHARE], space), _Tally(codes, space)
+    trials = [some.refine(some.seed(count, rng)) for _ in range(RESTARTS)]
+    return every.refine(min(trials, key=every.error))
+
+
+class _Tally:
+    """Distinct codes and their counts. Of a code and its mirror image, one stands for both."""
+
+    def __init__(self, codes: Tensor, space: CodeSpace) -> None:
+        codes, counts = torch.minimum(codes, space.mirror_codes(codes)).unique(return_counts=True)
+        self.space, self.counts, self.points = space, counts.double(), space.points(codes).float()
+        self.symmetric = (space.reflect(self.points) == self.points).all(1)
+        self.squares = self.points.square().sum(1)
+
+    def distances(self, words: Tensor) -> Tensor:
+        """`[N, K]` squared distances. A symmetric code is infinitely far from words that are not symmetric."""
+        distances = torch.addmm(words.square().sum(1), self.points, words.T, alpha=-2).add_(self.squares[:, None])
+        paired = (self.space.reflect(words) != words).any(1)
+        distances[self.symmetric] += torch.where(paired, math.inf, 0)
+        return distances
+
+    def error(self, words: Tensor) -> float:
+        return float(self.counts @ self.distances(words).amin(1).double())
+
+    def seed(self, count: int, rng: torch.Generator) -> Tensor:
+        """k-means++ from the code of a flat region. A drawn code brings its image along, or is averaged with it."""
+        words, gaps = torch.zeros_like(self.points[:1]), self.squares
+        while len(words) < count:
+            chances = (self.counts * gaps.clamp(min=1e-9)).cpu()
+            point = self.points[int(torch.multinomial(chances, 1, generator=rng))]
+            new = torch.stack([point, self.space.reflect(point)])
+            if len(words) + 1 == count or torch.equal(*new):
+                new = new.mean(0, keepdim=True)
+            words, gaps = torch.cat([words, new]), torch.minimum(gaps, self.distances(new).amin(1))
+        return words
+
+    def refine(self, words: Tensor) -> Tensor:
+        """Lloyd's rounds. The sums are whole numbers, so pairs stay exact and no order of addition matters."""
+        mirror, weighted = self.space.pair(words), self.points * self.counts[:, None]
+        for _ in range(ROUNDS):
+            nearest = self.distances(words).min(1).indices
+            sums = weighted.new_zeros(words.shape).index_add_(0, nearest, weighted)
+            sizes = weighted.new_zeros(len(words)).index_add_(0, nearest, self.counts)[:, None]
+            sums, sizes = sums + self.space.reflect(sums[mirror]), sizes + sizes[mirror]
+            words = torch.where(sizes > 0, sums / sizes, words).float()
+        return words
