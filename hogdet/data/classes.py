@@ -1,11 +1,22 @@
-"""Which classes to train."""
+"""Which classes to train, and which boxes are theirs."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import torch
+from torch import Tensor
+
 from hogdet.data.sample import Sample
 from hogdet.data.text import tidy
 from hogdet.errors import HogdetError
+
+
+def of_class(sample: Sample, name: str) -> Tensor:
+    return torch.tensor([label == name for label in sample.labels], dtype=torch.bool)
+
+
+def positive_boxes(sample: Sample, name: str) -> Tensor:
+    return sample.boxes[of_class(sample, name) & ~sample.difficult] if name in sample.labels else sample.boxes[:0]
 
 
 def select_classes(samples: Iterable[Sample], names: Sequence[str] | None = None) -> list[str]:

@@ -73,6 +73,7 @@ def make_sample(
     size: tuple[int, int],
     boxes: Sequence[Box],
     id: int | str | None = None,
+    path: Path | None = None,
 ) -> Sample:
     return Sample(
         name,
@@ -83,6 +84,7 @@ def make_sample(
         difficult=torch.tensor([box.difficult or box.crowd for box in boxes], dtype=torch.bool),
         crowd=torch.tensor([box.crowd for box in boxes], dtype=torch.bool),
         id=id,
+        path=path,
     )
 
 
@@ -140,13 +142,13 @@ def merged(boxes: Sequence[Box], path: Path, notes: Notes) -> list[Box]:
 
 
 def _sample(name: str, entries: list[Entry], notes: Notes) -> Sample:
-    path, margin = entries[0].path, entries[0].margin
+    path, margin = entries[0].path.absolute(), entries[0].margin
     header = read_header(path)
     boxes = merged([box for entry in entries for box in repaired(entry, header, notes)], path, notes)
     if not margin:
-        return make_sample(name, partial(read_image, path.absolute()), header.size, boxes, entries[0].id)
+        return make_sample(name, partial(read_image, path), header.size, boxes, entries[0].id, path)
     size = header.size[0] + 2 * margin, header.size[1] + 2 * margin
-    sample = make_sample(name, partial(_read_padded, path.absolute(), margin), size, boxes)
+    sample = make_sample(name, partial(_read_padded, path, margin), size, boxes, path=path)
     sample.boxes.add_(margin)
     return sample
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from torch import Tensor
 
@@ -19,6 +20,7 @@ class Sample:
         difficult: bool `[N]`. Such a box is neither a positive nor background, and is not scored.
         crowd: bool `[N]`. A difficult box that covers many objects.
         id: The image's id in a COCO file, which COCO result files refer to.
+        path: The file that the image comes from, if there is one.
     """
 
     name: str
@@ -29,6 +31,7 @@ class Sample:
     difficult: Tensor
     crowd: Tensor
     id: int | str | None = None
+    path: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,77 @@
 """Running a detector over a split."""
 
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
 from tqdm import tqdm
 
+from hogdet.data.classes import positive_boxes
 from hogdet.data.loading import Loader
 from hogdet.data.sample import Sample
+from hogdet.evaluation.windows import det_curve
 from hogdet.models import Detector
-from hogdet.models.postprocess import Detections
+from hogdet.models.postprocess import FLOOR
+from hogdet.models.refinement import rescore
+from hogdet.models.scan import Scan
+from hogdet.ops import ranks
+from hogdet.ops.boxes import iou
+
+_KEPT_SHARE = 1e-3  # of background windows, which is where a DET curve ends
 
 
-def detect(model: Detector, samples: list[Sample], progress: bool = True) -> list[Detections]:
+def _batches(model: Detector, samples: list[Sample]) -> Iterator[tuple[list[Sample], list[Tensor]]]:
+    """This process's share of the images, with a progress bar."""
+    mine = ranks.share(samples)
+    with tqdm(total=len(mine), desc="detecting", leave=False, disable=None if ranks.is_first() else True) as bar:
+        for batch, images in Loader(model.device).batches(mine, model.max_scale):
+            yield batch, images
+            bar.update(len(batch))
+
+
+def detect(model: Detector, samples: list[Sample]) -> list[dict[str, Tensor]]:
     """All detections down to the evaluation floor, for each sample, on the host."""
-    found: list[Detections] = []
-    with tqdm(
-        total=len(samples), desc="detecting", unit="image", leave=False, disable=None if progress else True
-    ) as bar:
-        for _, images in Loader(model.device).batches(samples, model.max_scale):
-            found += [{name: field.cpu() for name, field in one.items()} for one in model.detect_all(images)]
-            bar.update(len(images))
-    return found
+    found = (one for _, images in _batches(model, samples) for one in model.detect_all(images))
+    return ranks.unshare([{name: field.cpu() for name, field in one.items()} for one in found])
+
+
+@torch.no_grad()
+def window_curves(model: Detector, samples: list[Sample]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Each class's DET curve, with the cascade on.
+
+    An object scores as the best window that overlaps it by half. Background is every window of the images that do
+    not hold the class.
+    """
+    found = ranks.unshare(
+        [_window_scores(model, *pair) for batch in _batches(model, samples) for pair in zip(*batch, strict=True)]
+    )
+    curves = {}
+    for label, name in enumerate(model.classes):
+        positives, negatives, counts = zip(*(image[label] for image in found), strict=True)
+        if sum(counts) and sum(map(len, positives)):
+            background = torch.cat(negatives)
+            highest = background.topk(min(len(background), math.ceil(sum(counts) * _KEPT_SHARE))).values
+            curves[name] = det_curve(torch.cat(positives), highest, sum(counts))
+    return curves
+
+
+def _window_scores(model: Detector, sample: Sample, image: Tensor) -> list[tuple[Tensor, Tensor, int]]:
+    """For each class: its objects' scores, the highest background scores, and the number of background windows."""
+    scanned: list[tuple[int, int, Tensor, Tensor]] = []
+    if levels := Scan.all_levels(model, [image], model.interval):
+        scan = Scan(model, [image], levels, model.interval)
+        everywhere = scan.everywhere()
+        for before, w in zip(everywhere, scan.score(everywhere), strict=True):
+            scores = rescore(scan, w, FLOOR).scores
+            scanned.append((w.component.label, len(before), scores.cpu(), scan.clip(w, scan.boxes(w)).cpu()))
+    results = []
+    for label, name in enumerate(model.classes):
+        mine = [(0, torch.tensor([-math.inf]), torch.zeros(1, 4))] + [row[1:] for row in scanned if row[0] == label]
+        counts = sum(row[0] for row in mine)
+        scores, boxes = torch.cat([row[1] for row in mine]), torch.cat([row[2] for row in mine])
+        best = [scores.masked_fill(iou(boxes, box) < 0.5, -math.inf).max() for box in positive_boxes(sample, name)]
+        counts *= name not in sample.labels
+        results.append((torch.tensor(best), scores[1:].topk(min(len(scores) - 1, counts // 20)).values, counts))
+    return results

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hogdet.features.pyramid import Level
+from hogdet.ops.devices import upload
 
 
 def cell_count(size: int, cell: int) -> int:
@@ -49,16 +50,17 @@ class Layout:
     @cached_property
     def origins(self) -> Tensor:
         """`[G, 2]` the (top, left) of each grid, on the device."""
-        return self.grids[:, 6:].to(self.device)
+        return upload(self.grids[:, 6:], self.device)
 
     @cached_property
     def inside(self) -> Tensor:
         """bool `[H, W]`: the cells that have features. A grid's outer ring only normalises its neighbours."""
-        return torch.from_numpy(self._paint([1] * len(self._table), bool, inset=1)).to(self.device)
+        return upload(torch.from_numpy(self._paint([1] * len(self._table), bool, inset=1)), self.device)
 
     @cached_property
     def cells(self) -> tuple[Tensor, Tensor]:
         """The flat positions of all grids' cells in ascending order, and the grid that each belongs to."""
         owners = self._paint(range(1, len(self._table) + 1), np.int32, inset=0).ravel()
         positions = np.flatnonzero(owners > 0)
-        return torch.from_numpy(positions).to(self.device), torch.from_numpy(owners[positions] - 1).to(self.device)
+        grids = owners[positions] - 1
+        return upload(torch.from_numpy(positions), self.device), upload(torch.from_numpy(grids), self.device)

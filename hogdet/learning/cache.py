@@ -1,28 +1,23 @@
 """The examples of one component, kept on the device."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.models import Component
-from hogdet.models.components import OCTAVES
 from hogdet.models.scan import Scan, Windows
+from hogdet.ops.devices import upload
 
 # A key says where an example came from, so that it can be recognised or extracted again. Part moves follow.
 SAMPLE, INTERVAL, STEP, Y, X, MIRRORED, MOVES = range(7)
 
 
-def keys_of(scan: Scan, windows: Windows, samples: Tensor) -> Tensor:
+def keys_of(scan: Scan, windows: Windows, numbers: list[int]) -> Tensor:
     """int32 `[N, MOVES + P]` keys on the host, given the sample number of each of the scan's images."""
-    steps = scan.step[windows.grids]
-    same = (torch.full_like(steps, value) for value in (scan.interval, windows.mirrored))
-    columns = samples[scan.image[windows.grids]], next(same), steps, scan.cells(windows), next(same), windows.moves
-    return torch.column_stack(columns).int().cpu()
-
-
-def vector_sizes(component: Component) -> tuple[int, int]:
-    """How many bytes and how many floats make one of its examples."""
-    extras = 4 * component.part_count + OCTAVES
-    return sum(block.numel() for block in component.weight_blocks()) - extras, extras
+    places = scan.image[windows.grids], scan.step[windows.grids], scan.cells(windows), windows.moves
+    images, steps, rest = torch.column_stack(places).int().cpu().tensor_split((1, 2), dim=1)
+    interval, mirrored = torch.full_like(steps, scan.interval), torch.full_like(steps, windows.mirrored)
+    return torch.cat([steps.new_tensor(numbers)[images], interval, steps, rest[:, :2], mirrored, rest[:, 2:]], 1)
 
 
 class Cache:
@@ -35,7 +30,7 @@ class Cache:
     """
 
     def __init__(self, component: Component, negatives: int, positives: int) -> None:
-        (width, extras), slots, like = vector_sizes(component), negatives + positives, component.root
+        (width, extras), slots, like = component.vector_sizes(), negatives + positives, component.root
         self.capacity = negatives
         self.rows = like.new_empty(slots, width, dtype=torch.uint8)
         self.extras, self.duals = like.new_zeros(slots, extras), like.new_zeros(slots)
@@ -44,6 +39,9 @@ class Cache:
 
     def slots(self, sign: int) -> Tensor:
         return (self.signs == sign).nonzero()[:, 0]
+
+    def used(self) -> Tensor:
+        return self.signs.nonzero()[:, 0]
 
     @property
     def room(self) -> int:
@@ -55,22 +53,27 @@ class Cache:
         slots = self.slots(sign)
         return {key.tobytes(): slot for key, slot in zip(self.keys[slots].numpy(), slots.tolist(), strict=True)}
 
-    def add(self, sign: int, keys: Tensor, vectors: tuple[Tensor, Tensor]) -> Tensor:
-        slots = self.slots(0)[: len(keys)]
+    def claim(self, sign: int, count: int) -> Tensor:
+        """Take `count` free slots. Positives beyond their share get -1, which `put` passes over."""
+        room = self.room if sign < 0 else len(self.signs) - self.capacity - len(self.slots(1))
+        slots = self.slots(0)[: min(count, room)]
         self.signs[slots], self.duals[slots] = sign, 0
-        self.put(slots, keys, vectors)
-        return slots
+        return F.pad(slots, (0, count - len(slots)), value=-1)
 
-    def put(self, slots: Tensor, keys: Tensor, vectors: tuple[Tensor, Tensor]) -> None:
-        self.keys[slots] = keys
-        for store, values in zip((self.rows, self.extras), vectors, strict=True):
-            store.index_copy_(0, slots.to(store.device), values)
+    def put(self, slots: Tensor, keys: Tensor, rows: Tensor, extras: Tensor) -> None:
+        if not (fit := slots >= 0).all():
+            slots, keys, rows, extras = slots[fit], keys[fit], rows[fit], extras[fit]
+        self.keys[slots], index = keys, upload(slots, rows.device)
+        # Eight bytes at a time is several times faster on a CPU.
+        self.rows.view(torch.int64).index_copy_(0, index, rows.view(torch.int64))
+        self.extras.index_copy_(0, index, extras)
 
-    def prune(self, slots: Tensor, scores: Tensor) -> None:
-        """Keep the negatives among `slots` that violate the margin, and the next hardest up to half full.
+    def prune(self, scores: Tensor) -> None:
+        """Given the used slots' scores, keep the margin violators and the next hardest negatives up to half full.
 
         A quarter of the cache is freed in any case, so that mining can go on.
         """
+        slots = self.used()
         negative = self.signs[slots] < 0
         scores, order = scores.cpu()[negative].sort(descending=True, stable=True)
         kept = min(max(int((scores > -1.01).sum()), self.capacity // 2), self.capacity * 3 // 4)

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from torch import Tensor
 
 from hogdet.data import Sample
-from hogdet.learning.shapes import positive_boxes
+from hogdet.data.classes import positive_boxes
 from hogdet.models import Component, Detector
 from hogdet.models.scan import Scan, Windows
 from hogdet.ops.boxes import area, around, centres_and_sizes, iou
@@ -22,24 +22,27 @@ OCTAVES_AWAY = 0.27  # further from a box's own scale, no window reaches OVERLAP
 Freedom = Literal["none", "place", "all"]
 
 
+@dataclass(frozen=True)
 class Objects:
-    """The positive boxes of a batch, and a scan of just the levels at which they could be found.
+    """The positive `boxes` of a batch, and a scan of just the levels at which they could be found.
 
-    Attributes:
-        scan: None if the batch has no such level.
+    `tries` lists, for each component, (box, grid, whether this is the root nearest to the box in shape).
     """
 
-    def __init__(self, model: Detector, samples: list[Sample], images: list[Tensor], interval: int) -> None:
+    scan: Scan
+    boxes: Tensor
+    tries: dict[Component, list[tuple[int, int, bool]]]
+
+    @staticmethod
+    def find(model: Detector, samples: list[Sample], images: list[Tensor], interval: int) -> "Objects | None":
         found = [
             (image, label, box)
             for image, sample in enumerate(samples)
             for label, name in enumerate(model.classes)
-            if name in sample.labels
             for box in positive_boxes(sample, name).tolist()
         ]
-        self.model, self.boxes = model, torch.tensor([box for *_, box in found], device=model.device)
         levels: dict[tuple[int, int], int] = {}
-        self._tries: dict[Component, list[tuple[int, int, bool]]] = {}  # (box, grid, is it the nearest root)
+        tries: dict[Component, list[tuple[int, int, bool]]] = {component: [] for component in model.components}
         for number, (image, label, (x0, y0, x1, y1)) in enumerate(found):
             roots = [component for component in model.components if component.label == label]
             misfits = [abs(math.log((y1 - y0) / (x1 - x0) * c.box[1] / c.box[0])) for c in roots]
@@ -47,16 +50,18 @@ class Objects:
                 ratio = (x1 - x0) * (y1 - y0) / (math.prod(component.box) * model.features.cell**2)
                 for step in _steps(model.steps(component, samples[image].size, interval), ratio, interval):
                     grid = levels.setdefault((image, step), len(levels))
-                    self._tries.setdefault(component, []).append((number, grid, misfit == min(misfits)))
-        self.scan = Scan(model, images, list(levels), interval) if levels else None
+                    tries[component].append((number, grid, misfit == min(misfits)))
+        if not levels:
+            return None
+        boxes = torch.tensor([box for *_, box in found], device=model.device)
+        return Objects(Scan(model, images, list(levels), interval), boxes, {c: t for c, t in tries.items() if t})
 
     def candidates(
         self, freedom: Freedom, overlap: float = OVERLAP
     ) -> tuple[list[Windows], list[Tensor], list[Tensor]]:
         """Lists of windows that may stand for a box, of which box each is for, and of their overlaps with it."""
-        assert self.scan is not None
         found, best = [], self.boxes.new_zeros(len(self.boxes))
-        for component, tries in self._tries.items():
+        for component, tries in self.tries.items():
             boxes, grids, nearest = torch.tensor(tries, device=self.boxes.device).unbind(1)
             windows, near = self.scan.near(component, grids, centres_and_sizes(self.boxes[boxes])[0])
             boxes, nearest = boxes[near], nearest[near].bool()
@@ -74,7 +79,6 @@ class Objects:
 
     def _overlaps(self, windows: Windows, truth: Tensor, nearest: Tensor) -> Tensor:
         """IoU, forgiving what lies outside the image and, for the nearest root, the difference in shape."""
-        assert self.scan is not None
         boxes = self.scan.boxes(windows)
         plain = torch.maximum(iou(boxes, truth), iou(self.scan.clip(windows, boxes), truth))
         sizes = centres_and_sizes(boxes)[1] * (area(truth) / area(boxes)).sqrt()[:, None]
@@ -83,13 +87,10 @@ class Objects:
 
     def best(self, freedom: Freedom = "all") -> list[Windows]:
         """One scored window for each box that has any: the highest scoring or, with no freedom, the closest."""
-        if self.scan is None:
-            return []
         windows, boxes, overlaps = self.candidates(freedom)
         windows = self.scan.score(windows, cascade=False)
-        merits = torch.cat(overlaps if freedom == "none" else [w.scores for w in windows])
-        chosen = best_in_groups(merits, torch.cat(boxes), 1)
-        return [w[mine] for w, mine in zip(windows, chosen.split([len(w) for w in windows]), strict=True)]
+        masks = best_in_groups(overlaps if freedom == "none" else [w.scores for w in windows], boxes, 1)
+        return [w[mask] for w, mask in zip(windows, masks, strict=True)]
 
 
 def _steps(scanned: range, area_ratio: float, interval: int) -> Iterator[int]:
@@ -100,9 +101,9 @@ def _steps(scanned: range, area_ratio: float, interval: int) -> Iterator[int]:
     return (step for step in range(math.ceil(ideal - reach), math.floor(ideal + reach) + 1) if step in scanned)
 
 
-def best_in_groups(merits: Tensor, groups: Tensor, count: int) -> Tensor:
-    """A mask of each group's `count` highest merits."""
-    order = merits.argsort(descending=True, stable=True)
-    groups, regrouped = groups[order].sort(stable=True)
-    ranks = torch.arange(len(groups), device=groups.device) - torch.searchsorted(groups, groups)
-    return torch.zeros_like(merits, dtype=torch.bool).index_put_((order[regrouped],), ranks < count)
+def best_in_groups(merits: list[Tensor], groups: list[Tensor], count: int) -> tuple[Tensor, ...]:
+    """Masks of each group's `count` highest merits, over all the lists together."""
+    order = torch.cat(merits).argsort(descending=True, stable=True)
+    owners, regrouped = torch.cat(groups)[order].sort(stable=True)
+    best = torch.arange(len(owners), device=owners.device) - torch.searchsorted(owners, owners) < count
+    return torch.zeros_like(best).index_put_((order[regrouped],), best).split([len(some) for some in merits])

@@ -1,18 +1,20 @@
 """Predicting a box's sides from its window's HOG features and part positions (thesis 3.5.2)."""
 
+import math
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.learning import examples
-from hogdet.learning.latent import Objects, best_in_groups
-from hogdet.learning.stages import Stage
-from hogdet.learning.state import State
+from hogdet.learning.examples import objects_in
+from hogdet.learning.latent import best_in_groups
+from hogdet.learning.state import Stage, State
 from hogdet.models import Component, Regressor
-from hogdet.models.scan import mirror_shifts
+from hogdet.models.refinement import box_units, mirror_shifts
+from hogdet.models.vectors import part_shifts, root_bytes
+from hogdet.ops import ranks
 
+OVERLAP = 0.55  # windows that are further off than a positive may be are corrected too
 MOVE_SCALE = 0.3  # brings displacements to the spread of a few HOG cells
 MOST = 6000  # examples for one component
 
@@ -25,27 +27,26 @@ class RegressBoxes(Stage):
     per_box: int = 4
 
     def __call__(self, state: State) -> None:
-        model = state.model
-        seen: dict[Component, list[tuple[Tensor, Tensor, Tensor]]] = {}
-        for numbers, images in state.batches(examples.with_objects(state, state.in_use)):
-            objects = Objects(model, [state.samples[n] for n in numbers], images, interval=5)
-            if (scan := objects.scan) is None:
-                continue
-            windows, owners, _ = objects.candidates("all", overlap=0.55)
+        coarse, device = state.model.coarse_features, state.model.device
+        seen: dict[Component, tuple[list[Tensor], list[Tensor]]] = {c: ([], []) for c in state.model.components}
+        for objects, batch in objects_in(state, state.with_objects(), interval=5):
+            scan, (windows, owners, _) = objects.scan, objects.candidates("all", OVERLAP)
             windows = scan.score(windows, cascade=False)
-            chosen = best_in_groups(torch.cat([w.scores for w in windows]), torch.cat(owners), self.per_box)
-            masks = chosen.split([len(w) for w in windows])
+            masks = best_in_groups([w.scores for w in windows], owners, self.per_box)
             windows = [w[mask] for w, mask in zip(windows, masks, strict=True)]
-            features = scan.root_bytes(model.coarse_features, windows)
-            for w, rows, owner, mask in zip(windows, features, owners, masks, strict=True):
-                boxes = scan.boxes(w)
-                shifts = (objects.boxes[owner[mask]] - boxes) / (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
-                example = rows, scan.displacements(w), mirror_shifts(shifts, w.mirrored)
-                seen.setdefault(w.component, []).append(example)
-        for component, found in seen.items():
-            rows, moves, shifts = (torch.cat(column)[:MOST] for column in zip(*found, strict=True))
-            if len(rows):
-                component.regressor = self._fit(state, component, rows, moves, shifts)
+            for w, rows, owner, mask in zip(windows, root_bytes(scan, coarse, windows), owners, masks, strict=True):
+                boxes, numbers = scan.boxes(w), torch.tensor(batch, device=device)[scan.image[w.grids]]
+                shifts = mirror_shifts((objects.boxes[owner[mask]] - boxes) / box_units(boxes), w.mirrored)
+                seen[w.component][0].append(rows)
+                seen[w.component][1].append(torch.column_stack([numbers, shifts, part_shifts(w)]))
+        for component, (pieces, values) in seen.items():
+            no_rows = torch.zeros(0, math.prod(component.size) * coarse.depth, dtype=torch.uint8, device=device)
+            no_values = torch.zeros(0, 5 + 2 * component.part_count, device=device)
+            rows = torch.cat([no_rows, *ranks.pool(pieces, no_rows)])
+            table = torch.cat([no_values, *ranks.pool(values, no_values)])
+            order = table[:, 0].argsort(stable=True)[:MOST]  # by image, whichever batch or process it was in
+            if len(order):
+                component.regressor = self._fit(state, component, rows[order], table[order, 5:], table[order, 1:5])
 
     def _fit(self, state: State, component: Component, rows: Tensor, moves: Tensor, shifts: Tensor) -> Regressor:
         coarse = state.model.coarse_features
@@ -61,12 +62,12 @@ class RegressBoxes(Stage):
         return Regressor(shifts.mean(0) - weights @ mean, weights[:, rows.shape[1] :] * MOVE_SCALE, filters)
 
 
-def ridge_regression(inputs: Tensor, targets: Tensor, ridge: float, steps: int = 40) -> Tensor:
+def ridge_regression(inputs: Tensor, targets: Tensor, ridge: float, steps: int = 20) -> Tensor:
     """`[D, K]` weights for `[N, D]` inputs and `[N, K]` targets, by conjugate gradients."""
     direction = residual = inputs.T @ targets
     weights, size = torch.zeros_like(residual), residual.square().sum(0)
     for _ in range(steps):
-        product = F.linear(F.linear(direction.T, inputs), inputs.T).T + ridge * direction
+        product = ((inputs @ direction).T @ inputs).T + ridge * direction
         length = size / (direction * product).sum(0).clamp(min=1e-20)
         weights, residual = weights + length * direction, residual - length * product
         before, size = size, residual.square().sum(0)

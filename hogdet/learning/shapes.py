@@ -1,4 +1,4 @@
-"""Window sizes and scale ranges from the training boxes (thesis 3.2)."""
+"""The number and sizes of roots, and the range of scales, from the training boxes (thesis 3.2)."""
 
 import math
 
@@ -6,42 +6,64 @@ import torch
 from torch import Tensor
 
 from hogdet.data import Sample
-from hogdet.features import named
+from hogdet.data.classes import positive_boxes
+from hogdet.errors import HogdetError
+from hogdet.features import Feature
 from hogdet.learning.settings import Settings
 from hogdet.models import Category, Component, Detector
+from hogdet.models.checks import MAX_SIDE
 
-AREA_CELLS = (47, 78)  # an object covers 3,000 to 5,000 pixels in cells of 8
+AREA_CELLS = 47, 64  # an object covers about 3,000 to 4,000 pixels, in cells of 8
+THINNEST = 1.5  # cells across an object
+ASPECT_SPAN = 1.9  # the ratio between the aspects of the boxes that one root can serve
+MOST_COMPONENTS, BOXES_PER_COMPONENT = 4, 4
 SMALL_QUANTILE = 0.02  # of box sizes: the pyramid reaches objects this small
-MAX_SCALE = 2.0
+MOST_ENLARGED = 4.0
+HEADROOM = 1.5  # large objects are also sought this much smaller, since that costs little
+PARTS, BOXES_FOR_PARTS = 8, 200
 
 
-def positive_boxes(sample: Sample, name: str) -> Tensor:
-    return sample.boxes[of_class(sample, name) & ~sample.difficult]
+def may_have_parts(settings: Settings, boxes: int) -> bool:
+    if settings.parts is None:
+        return boxes >= BOXES_FOR_PARTS and settings.cell % 2 == 0 and settings.cell >= 4
+    return settings.parts > 0
 
 
-def of_class(sample: Sample, name: str) -> Tensor:
-    return torch.tensor([label == name for label in sample.labels], dtype=torch.bool)
-
-
-def blank_model(samples: list[Sample], classes: list[str], settings: Settings) -> Detector:
-    """A detector with zero weights, whose roots have the shapes of equal groups of boxes by aspect ratio."""
-    features = named(settings.features, settings.cell, **settings.patterns)
-    part_features = settings.part_features and named(settings.part_features, settings.cell, **settings.patterns)
+def blank_model(
+    samples: list[Sample], classes: list[str], settings: Settings, features: Feature, part_features: Feature
+) -> Detector:
+    """A detector with zero weights, whose roots have the shapes of groups of boxes by aspect ratio."""
+    symmetry = settings.symmetry or "pair"
+    if not (features.can_mirror and part_features.can_mirror):
+        symmetry = "none"
     categories, components = [], []
     for label, name in enumerate(classes):
         boxes = torch.cat([positive_boxes(sample, name) for sample in samples])
-        sizes = (boxes[:, 2:] - boxes[:, :2]).flip(1) / settings.cell
-        groups = sizes[(sizes[:, 0] / sizes[:, 1]).argsort(stable=True)].tensor_split(settings.components or 1)
-        symmetry = settings.symmetry or ("folded" if len(groups) == 1 else "pair")
         scales = []
-        for group in groups:
-            box = _box(group, settings)
-            size = (round(side + 2 * settings.context) for side in box)
+        for sizes in _by_aspect((boxes[:, 2:] - boxes[:, :2]).flip(1) / settings.cell, settings.components):
+            box = _box(sizes, settings)
+            size = [max(round(side + 2 * settings.context), 3) for side in box]
+            if max(size) > MAX_SIDE:
+                raise HogdetError(f"{name!r} would need a root of {size} cells, and the limit is {MAX_SIDE} a side")
             components.append(Component(label, box, symmetry, torch.zeros(*size, features.depth)))
-            scales.append((box[0] * box[1] / group.prod(1)).sqrt())
+            scales.append((math.prod(box) / sizes.prod(1)).sqrt())
         needed = float(torch.cat(scales).quantile(1 - SMALL_QUANTILE))
-        categories.append(Category(name, settings.max_scale or min(needed, MAX_SCALE)))
-    return Detector(features, categories, components, part_features or None, settings.interval)
+        max_scale = min(needed, MOST_ENLARGED) if needed > 1 else min(needed * HEADROOM, 1.0)
+        rule = {"measure": settings.measure, "overlap": settings.overlap}
+        given = {key: value for key, value in rule.items() if value is not None}
+        categories.append(Category(name, settings.max_scale or max_scale, **given))  # type: ignore[arg-type]
+    return Detector(features, categories, components, part_features, settings.interval)
+
+
+def _by_aspect(sizes: Tensor, count: int | None) -> list[Tensor]:
+    """`[N, 2]` sizes in `count` equal groups or, by default, in as many clusters as their shapes need."""
+    aspects, order = (sizes[:, 0] / sizes[:, 1]).log().sort(stable=True)
+    if count:
+        return list(sizes[order].tensor_split(min(count, len(sizes))))
+    low, high = aspects.quantile(torch.tensor([0.08, 0.92]))
+    count = min(math.ceil((high - low) / math.log(ASPECT_SPAN)), MOST_COMPONENTS, len(sizes) // BOXES_PER_COMPONENT)
+    edges = torch.linspace(low, high, max(count, 1) + 1)[1:-1]
+    return [group for group in sizes[order].tensor_split(torch.searchsorted(aspects, edges)) if len(group)]
 
 
 def _box(sizes: Tensor, settings: Settings) -> tuple[float, float]:
@@ -50,4 +72,5 @@ def _box(sizes: Tensor, settings: Settings) -> tuple[float, float]:
     area = float(sizes.prod(1).quantile(0.2).clamp(*AREA_CELLS))
     if settings.window_area:
         area = settings.window_area / settings.cell**2
+    area = max(area, THINNEST**2 * max(aspect, 1 / aspect))
     return math.sqrt(area * aspect), math.sqrt(area / aspect)

@@ -7,7 +7,8 @@ says when to stop. Everything is a matrix product or elementwise, with a leading
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -52,14 +53,21 @@ class Problem:
         products = row_products(self.rows, self.index, weights[:, :width])
         return products + weights[:, width:] @ self.extras.T + biases[:, None]
 
-    def objective(self, weights: Tensor, biases: Tensor, C: Tensor) -> Tensor:
-        losses = (1 - self.signs * self.scores(weights, biases)).relu() @ self.importance
-        ridge = F.pad(self.ridge, (self.rows.shape[1], 0), value=1)
-        return weights.square() @ ridge / 2 + C * losses
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """From a sample of the examples, their mean and their mean squared distance from it."""
+        some = torch.linspace(0, len(self.index) - 1, min(len(self.index), 256), device=self.index.device).long()
+        sample = torch.cat([self.rows[self.index[some]] / 255, self.extras[some] / self.ridge.sqrt()], 1)
+        mean = sample.mean(0)
+        spread = (sample - mean).square().sum(1).mean().clamp(min=1e-2)
+        return torch.cat([mean[: self.rows.shape[1]], self.extras.mean(0)]), spread
+
+    def only(self, chosen: Tensor) -> "Problem":
+        """The problem of some of the examples."""
+        fields = {name: getattr(self, name)[chosen] for name in ("index", "extras", "signs", "importance")}
+        return replace(self, **fields)
 
 
-@dataclass(frozen=True)
-class Solution:
+class Solution(NamedTuple):
     """For each of K values of C: weights, bias, `[n]` dual values and scores, and the objective."""
 
     weights: Tensor
@@ -69,7 +77,7 @@ class Solution:
     objectives: Tensor
 
 
-class _Margins:
+class Margins:
     """The linear map from parameters to margins, in coordinates in which the problem is well conditioned.
 
     Features are centred, since histograms share a large mean, and extras are scaled to make the regulariser plain.
@@ -78,10 +86,7 @@ class _Margins:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.count, self.width = problem, len(problem.index), problem.rows.shape[1]
-        some = torch.linspace(0, self.count - 1, min(self.count, 256), device=problem.index.device).long()
-        sample = problem.rows[problem.index[some]].float() / 255
-        self.mean = torch.cat([sample.mean(0), problem.extras.mean(0)])
-        self.spread = (sample - self.mean[: self.width]).square().sum(1).mean().clamp(min=1e-2)
+        self.mean, self.spread = problem.moments()
         self.scale = F.pad(problem.ridge.sqrt(), (self.width, 0), value=1)
         bounded = problem.floors.isfinite()
         centred = (problem.extras - self.mean[self.width :]) / self.scale[self.width :]
@@ -121,11 +126,11 @@ def solve(
     problem: Problem, C: Tensor, weights: Tensor, bias: Tensor, duals: Tensor, tolerance: float = 1e-3
 ) -> Solution:
     """Minimise for `[K]` values of C, to a relative `tolerance`, from one start of weights, bias and duals."""
-    margins = _Margins(problem)
+    margins = Margins(problem)
     bounds = (0, len(margins.targets) - margins.count)
     costs = F.pad(C[:, None] * problem.importance, bounds, value=BOUND_COST)
     stiffness = F.pad((STIFFNESS / margins.spread).expand(margins.count), bounds, value=BOUND_STIFFNESS)
-    parameters = margins.parameters(weights[None], bias.detach()[None]).repeat(len(C), 1)
+    parameters = margins.parameters(weights.expand(len(C), -1), bias.detach().expand(len(C)))
     duals = torch.minimum(F.pad(duals, bounds), costs)
     everything = torch.arange(len(margins.targets), device=C.device)
     history: _History = deque(maxlen=HISTORY)
@@ -174,7 +179,7 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _descend(
-    margins: _Margins, chosen: Tensor, hinge: _Hinge, parameters: Tensor, gradient: Tensor, history: _History
+    margins: Margins, chosen: Tensor, hinge: _Hinge, parameters: Tensor, gradient: Tensor, history: _History
 ) -> Tensor:
     for _ in range(STEPS):
         direction = _direction(gradient, history)

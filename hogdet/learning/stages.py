@@ -1,93 +1,63 @@
-"""The steps of latent SVM training (thesis 3.2 to 3.4). A recipe is a list of them."""
+"""The steps of latent SVM training (thesis 3.2 to 3.4)."""
 
+import logging
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
-from hogdet.learning import examples
-from hogdet.learning.cache import MIRRORED
-from hogdet.learning.fitting import FINE, ROUGH, refit
+from hogdet.errors import HogdetError
+from hogdet.learning import examples, mining
+from hogdet.learning.fitting import FINE, ROUGH, first_C, refit
 from hogdet.learning.latent import Freedom
-from hogdet.learning.state import State
-from hogdet.models import Component
+from hogdet.learning.state import Stage, State
+from hogdet.learning.symmetry import settle_symmetry
 
-CHUNK = 64  # images mined between looks at how full the caches are
+log = logging.getLogger(__name__)
 
-
-class Stage:
-    """Takes the training state and advances it."""
-
-    def __call__(self, state: State) -> None:
-        raise NotImplementedError
-
-    def work(self, state: State) -> int:
-        """About how many images it scans."""
-        return len(examples.with_objects(state, state.in_use))
+FEW_IMAGES_NEGATIVES = 2000  # a round over few images takes more from each, to collect about this many
 
 
 @dataclass
 class Initialise(Stage):
-    """Train on the windows nearest the boxes, against `negatives` random ones for each class."""
+    """Train each root on the windows nearest its boxes, against `negatives` random ones."""
 
-    negatives: int = 3000
+    negatives: int = 2000
     interval: int = 5
 
     def __call__(self, state: State) -> None:
         for component in state.model.components:
             state.new_cache(component)
         examples.relabel(state, "none", self.interval)
-        for component in state.model.components:
-            if component.symmetry == "pair":
-                _face_one_way(state, component)
-        numbers = state.in_use[:300]
-        count = min(self.negatives, *(cache.room for cache in state.caches.values()))
-        examples.mine(state, numbers[:count], max(count // len(numbers), 1), interval=2, random=True)
+        for label, name in enumerate(state.model.classes):
+            empty = [c for c in state.components(label) if not len(state.caches[c].slots(1))]
+            if empty == state.components(label):
+                raise HogdetError(f"no window fits any box of {name!r}; raise max_scale or lower window_area")
+            for component in empty:
+                del state.caches[component], state.model.components[list(state.model.components).index(component)]
+            settle_symmetry(state, label)
+        mining.add_random(state, self.negatives)
+        for component, cache in state.caches.items():
+            if not len(cache.slots(-1)):
+                name = state.model.classes[component.label]
+                raise HogdetError(f"found no background for {name!r}; add images without it, or set negatives=around")
+        state.C = [state.settings.C or first_C(state, label) for label in range(len(state.model.classes))]
         refit(state)
 
     def work(self, state: State) -> int:
-        return super().work(state) + len(state.in_use[:300])
-
-
-def _face_one_way(state: State, component: Component, starts: int = 25) -> None:
-    """Mirror some positives, by two-means in which each example and its mirror image are in different clusters."""
-    cache = state.caches[component]
-    slots = cache.slots(1)
-    if not len(slots):
-        return
-    rows = cache.rows[slots]
-    mirrored = state.model.features.flip(rows.view(-1, *component.root.shape)).flatten(1)
-    lopsided = (rows[:4000].float() - mirrored[:4000]) / 255
-    similarity = (lopsided @ lopsided.T).fill_diagonal_(0)
-    sides: Tensor = similarity[:, :starts].sign()
-    for _ in range(30):
-        sides = (similarity @ sides + 1e-3 * sides).sign()
-    direction = sides[:, (sides * (similarity @ sides)).sum(0).argmax()] @ lopsided
-    turned = (
-        torch.cat([(a.float() - b) @ direction for a, b in zip(rows.split(1000), mirrored.split(1000), strict=True)])
-        < 0
-    )
-    cache.rows[slots[turned.cpu()]], cache.keys[slots[turned.cpu()], MIRRORED] = mirrored[turned], 1
+        return super().work(state) + min(len(state.samples), mining.RANDOM_IMAGES)
 
 
 @dataclass
 class Relabel(Stage):
-    """Move each positive to its best window and solve again, `rounds` times.
+    """Move each positive to its best window, at `interval` levels an octave, and solve again.
 
     With `freedom="place"` each box stays with the root nearest to it in shape.
     """
 
-    rounds: int = 1
     freedom: Freedom = "all"
     interval: int = 5
 
     def __call__(self, state: State) -> None:
-        for _ in range(self.rounds):
-            examples.relabel(state, self.freedom, self.interval)
-            refit(state)
-
-    def work(self, state: State) -> int:
-        return self.rounds * super().work(state)
+        examples.relabel(state, self.freedom, self.interval)
+        refit(state)
 
 
 @dataclass
@@ -97,19 +67,20 @@ class Mine(Stage):
     images: int | None = None
     per_image: int = 30
     interval: int = 4
-    final: bool = False
 
     def __call__(self, state: State) -> None:
-        numbers = state.in_use
-        numbers = [numbers[(state.cursor + n) % len(numbers)] for n in range(self.work(state))]
+        numbers = [(state.cursor + n) % len(state.samples) for n in range(self.work(state))]
         spare = min(cache.capacity for cache in state.caches.values()) // 4
-        per_image = min(max(self.per_image, 2000 // len(numbers)), spare)
-        chunk = min(CHUNK, spare // per_image)
-        for start in range(0, len(numbers), chunk):
-            refit(state, sorted({c.label for c, cache in state.caches.items() if cache.room < chunk * per_image}))
-            examples.mine(state, numbers[start : start + chunk], per_image, self.interval)
-        state.cursor += len(numbers)
-        refit(state, tolerance=FINE if self.final else ROUGH)
+        per_image = min(max(self.per_image, FEW_IMAGES_NEGATIVES // len(numbers)), spare)
+        size = min(examples.CHUNK, spare // per_image)
+        for chunk in examples.chunks(numbers[state.mined :], size):
+            if full := {component.label for component, c in state.caches.items() if c.room < size * per_image}:
+                refit(state, sorted(full))
+                state.save()
+            mining.add_hard(state, chunk, per_image, self.interval)
+            state.mined += len(chunk)
+        state.mined, state.cursor = 0, state.cursor + len(numbers)
+        refit(state, tolerance=ROUGH if self.images else FINE)
 
     def work(self, state: State) -> int:
-        return min(self.images or len(state.samples), len(state.in_use))
+        return min(self.images or len(state.samples), len(state.samples))

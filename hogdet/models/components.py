@@ -5,12 +5,14 @@ vector: the bytes under the root and each part, over 255, then minus each part's
 one-hot octave.
 """
 
+import itertools
 import math
 
 import torch
 from torch import Tensor, nn
 
 from hogdet.features import Feature
+from hogdet.models.rescorers import Rescorer
 
 SYMMETRIES = ("folded", "pair", "none")
 OCTAVES = 3  # enlarged levels, the first octave, and the rest
@@ -68,7 +70,7 @@ class Regressor(nn.Module):
 
 
 class Component(nn.Module):
-    """A root filter with optional `parts`, `screen` and box `regressor`.
+    """A root filter with optional `parts`, `screen`, `rescorer` and box `regressor`.
 
     Args:
         label: The index of its class.
@@ -93,6 +95,7 @@ class Component(nn.Module):
         self.octave_bias = nn.Parameter(root.new_zeros(OCTAVES) if octave_bias is None else octave_bias)
         self.parts: Parts | None = None
         self.screen: Screen | None = None
+        self.rescorer: Rescorer | None = None
         self.regressor: Regressor | None = None
 
     @property
@@ -108,6 +111,15 @@ class Component(nn.Module):
         """All weights but the bias, in the order of a training vector."""
         middle = [] if self.parts is None else [self.parts.filters, self.parts.costs]
         return [self.root, *middle, self.octave_bias]
+
+    def vector_sizes(self) -> tuple[int, int]:
+        """How many bytes and how many floats make a training vector."""
+        return self.filter_columns()[-1].stop, 4 * self.part_count + OCTAVES
+
+    def filter_columns(self) -> list[slice]:
+        """Where the root and each part lie in a training vector."""
+        sizes = [self.root.numel(), *(() if self.parts is None else (part.numel() for part in self.parts.filters))]
+        return [slice(end - size, end) for size, end in zip(sizes, itertools.accumulate(sizes), strict=True)]
 
     def weights(self) -> Tensor:
         return torch.cat([block.detach().flatten() for block in self.weight_blocks()])

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,9 +16,9 @@ from hogdet.models.postprocess import (
     Detections,
     by_image,
     gather,
-    no_candidates,
     survivors,
 )
+from hogdet.models.refinement import rescore
 from hogdet.models.scan import Scan
 from hogdet.models.templates import Templates
 from hogdet.ops.devices import batches, upload
@@ -60,26 +60,21 @@ class Detector(Templates):
 
     def _detect(self, images: Tensor | list[Tensor], thresholds: list[float], limit: int) -> list[Detections]:
         results = []
-        for count, candidates in self.candidates(as_image_list(images), thresholds):
-            found = survivors(candidates, self.categories, limit)
-            results += by_image(found, self.categories, count, thresholds, limit)
+        for batch in batches(as_image_list(images), lambda image: self.scanned_pixels(image.shape[1:]), self.device):
+            found = survivors(self.candidates(batch, thresholds), self.categories, limit)
+            results += by_image(found, self.categories, len(batch), thresholds, limit)
         return [{name: upload(field, self.device) for name, field in result.items()} for result in results]
 
-    def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Iterator[tuple[int, Candidates]]:
-        """For each batch of uint8 images, its size and the windows that suppression chooses among."""
-        part_count = max(c.part_count for c in self.components) if self.return_parts else 0
-        for batch in batches(images, lambda image: self.scanned_pixels(image.shape[1:]), self.device):
-            yield len(batch), self._scan(batch, thresholds, part_count)
-
     @torch.no_grad()
-    def _scan(self, images: list[Tensor], thresholds: Sequence[float], part_count: int) -> Candidates:
-        levels = Scan.all_levels(self, images, self.interval)
-        if not levels:
-            return no_candidates(part_count)
+    def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
+        """The windows that suppression chooses among, for one batch of uint8 images and each class's least margin."""
+        part_count = max(c.part_count for c in self.components) if self.return_parts else 0
+        if not (levels := Scan.all_levels(self, images, self.interval)):
+            return Candidates.none(part_count)
         with torch.autocast(self.device.type, enabled=False):
             scan = Scan(self, [upload(image, self.device) for image in images], levels, self.interval)
             windows = scan.score(scan.everywhere(), cascade=min(thresholds) > -math.inf)
-            windows = [w[w.scores > min(thresholds[w.component.label], FLOOR)] for w in windows]
+            windows = [rescore(scan, w[w.scores > min(thresholds[w.component.label], FLOOR)], FLOOR) for w in windows]
             return gather(scan, windows, part_count)
 
     def extra_repr(self) -> str:
@@ -101,7 +96,7 @@ def merge(*models: Detector) -> Detector:
     names = [category.name for category in categories]
     if repeated := sorted({name for name in names if names.count(name) > 1}):
         raise HogdetError(f"cannot merge models that share a class: {', '.join(repeated)}")
-    part_features = with_parts[0].own_part_features if with_parts else None
+    part_features = (with_parts or models)[0].part_features
     merged = Detector(models[0].features, categories, components, part_features, max(m.interval for m in models))
     merged.score_thresh = sum(m.score_thresh * len(m.classes) for m in models) / len(names)
     merged.info = {"merged": [model.info for model in models]}

@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,12 @@ from hogdet.features import from_spec
 from hogdet.models.checks import check
 from hogdet.models.components import Component, Parts, Regressor, Screen
 from hogdet.models.detector import Detector
+from hogdet.models.rescorers import Rescorer
 from hogdet.models.templates import Category
 
 VERSION = 1
 PRETRAINED = Path(__file__).with_name("pretrained")
-_ATTACHMENTS = {"parts": Parts, "screen": Screen, "regressor": Regressor}
+_ATTACHMENTS = {"parts": Parts, "screen": Screen, "rescorer": Rescorer, "regressor": Regressor}
 
 
 def describe(model: Detector) -> dict[str, Any]:
@@ -27,7 +30,7 @@ def describe(model: Detector) -> dict[str, Any]:
     return {
         "version": VERSION,
         "features": model.features.spec(),
-        "part_features": model.own_part_features and model.own_part_features.spec(),
+        "part_features": model.part_features.spec(),
         "categories": [asdict(category) for category in model.categories],
         "components": [{"label": c.label, "box": c.box, "symmetry": c.symmetry} for c in model.components],
         "interval": model.interval,
@@ -51,11 +54,14 @@ def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Detector:
                 setattr(components[-1], name, kind(**found))
     if groups:
         raise ValueError(f"it has unknown tensors in {min(groups)!r}")
+    features = from_spec(description["features"])
     model = Detector(
-        from_spec(description["features"]),
+        features,
         [Category(**category) for category in description["categories"]],
         components,
-        from_spec(description["part_features"]) if description["part_features"] else None,
+        features
+        if description["part_features"] == description["features"]
+        else from_spec(description["part_features"]),
         description["interval"],
     )
     for name in ("score_thresh", "detections_per_img", "info"):
@@ -93,7 +99,9 @@ def save(model: Detector, path: str | os.PathLike[str], half: bool = False) -> N
         check(model)
     except ValueError as error:
         raise HogdetError(f"cannot save this model: {error}") from None
-    tensors = {k: t.half() if half and t.ndim > 2 else t for k, t in model.state_dict().items()}
+    tensors = {
+        k: t.half() if half and t.ndim > 2 and t.is_floating_point() else t for k, t in model.state_dict().items()
+    }
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     write_safetensors(Path(path), tensors, "hogdet", describe(model))
 
@@ -104,7 +112,7 @@ def load(source: str | os.PathLike[str]) -> Detector:
     path = bundled.get(source, Path(source)) if isinstance(source, str) else Path(source)
     if not path.is_file():
         raise HogdetError(f"no model file {path}; the bundled models are {', '.join(bundled)}")
-    try:
+    with explained(path):
         if path.suffix.lower() == ".mat":
             from hogdet.models.release5 import read_release5  # SciPy is slow to import
 
@@ -113,6 +121,13 @@ def load(source: str | os.PathLike[str]) -> Detector:
         if description["version"] > VERSION:
             raise ValueError(f"it has format {description['version']}, from a newer hogdet; please upgrade")
         return build(description, tensors)
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged or foreign file causes into a `HogdetError` that names it."""
+    try:
+        yield
     except (safetensors.SafetensorError, OSError) as error:
         raise HogdetError(f"cannot load {path}: it is cut short, or not a model file ({error})") from None
     except ValueError as error:

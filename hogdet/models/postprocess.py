@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from hogdet.models.refinement import refined_boxes
 from hogdet.models.scan import Scan, Windows
 from hogdet.models.templates import Category
 from hogdet.ops.suppression import suppress
@@ -26,6 +27,11 @@ class Candidates(NamedTuple):
     boxes: Tensor
     parts: Tensor
 
+    @staticmethod
+    def none(part_count: int = 0) -> "Candidates":
+        index = torch.zeros(0, dtype=torch.int64)
+        return Candidates(index, index, torch.zeros(0), torch.zeros(0, 4), torch.zeros(0, part_count, 4))
+
     def take(self, index: Tensor) -> "Candidates":
         return Candidates(*(field.index_select(0, index) for field in self))
 
@@ -33,18 +39,13 @@ class Candidates(NamedTuple):
 def gather(scan: Scan, windows: list[Windows], part_count: int) -> Candidates:
     """Put windows in one table, in the order given, with `part_count` part boxes each."""
     tables = []
-    for w, boxes in zip(windows, scan.refined_boxes(windows), strict=True):
+    for w, boxes in zip(windows, refined_boxes(scan, windows), strict=True):
         parts = boxes.new_zeros(len(w), 0, 4)
         if part_count:
             parts = F.pad(scan.part_boxes(w), (0, 0, 0, part_count - w.component.part_count), value=math.nan)
         images = scan.image.index_select(0, w.grids)
         tables.append((images, torch.full_like(images, w.component.label), w.scores, boxes, parts))
     return Candidates(*(torch.cat(column).cpu() for column in zip(*tables, strict=True)))
-
-
-def no_candidates(part_count: int) -> Candidates:
-    index = torch.zeros(0, dtype=torch.int64)
-    return Candidates(index, index, torch.zeros(0), torch.zeros(0, 4), torch.zeros(0, part_count, 4))
 
 
 def survivors(candidates: Candidates, categories: Sequence[Category], limit: int) -> Candidates:
@@ -77,9 +78,9 @@ def by_image(
     scores = gain * found.margins + offset
     order = scores.argsort(descending=True, stable=True)
     order = order[(found.margins > threshold)[order]]
-    owners = found.images[order]
+    owners, regrouped = found.images[order].sort(stable=True)
     fields = {"boxes": found.boxes, "scores": scores, "labels": found.labels}
     if found.parts.shape[1]:
         fields["parts"] = found.parts
-    chosen = (order[owners == image][:limit] for image in range(images))
+    chosen = (rows[:limit] for rows in order[regrouped].split(owners.bincount(minlength=images).tolist()))
     return [{name: field.index_select(0, rows) for name, field in fields.items()} for rows in chosen]

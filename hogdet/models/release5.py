@@ -33,7 +33,8 @@ def read_release5(path: Path) -> Detector:
     if hasattr(source, "bboxpred"):
         for component, predictor in zip(components, np.atleast_1d(source.bboxpred), strict=True):
             component.regressor = _regressor(component, predictor)
-    category = Category(str(getattr(source, "class")), max_scale=2.0 if source.features.extra_octave else 1.0)
+    name = str(getattr(source, "class")).removeprefix("inria")  # its INRIA model's class is "inriaperson"
+    category = Category(name, max_scale=2.0 if source.features.extra_octave else 1.0)
     model = Detector(features, [category], components, interval=int(source.interval))
     model.score_thresh, model.info = _SCORE_THRESH, {"imported": path.name}
     check(model)

@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.features import Feature
 from hogdet.features.layout import Layout
 from hogdet.features.pyramid import Pyramid
-from hogdet.models.components import OCTAVES, Component, mirror_costs, oriented
+from hogdet.models.components import Component, mirror_costs, oriented
 from hogdet.models.templates import Templates
 from hogdet.ops.boxes import around
 from hogdet.ops.cells import cover
+from hogdet.ops.devices import upload
 from hogdet.ops.filters import REACH, displacements, filter_responses, place_parts
 
 
@@ -59,6 +59,7 @@ class Scan:
 
     Attributes:
         image, step: `[G]` the pair of each grid.
+        octaves: `[G]` which of a component's octave biases applies to each grid.
     """
 
     def __init__(
@@ -72,11 +73,11 @@ class Scan:
         self._gap, cell = (rows, columns), model.features.cell
         self._layout = Layout([(self._pyramid.levels[pair], cell) for pair in levels], self._gap, model.device)
         table = [(*pair, *self._sizes[pair[0]], *self._pyramid.levels[pair][1:]) for pair in levels]
-        numbers = torch.from_numpy(np.array(table)).to(model.device)
+        numbers = upload(torch.from_numpy(np.array(table)), model.device)
         self.image, self.step = numbers[:, 0], numbers[:, 1]
         self._limits = numbers[:, 2:4].flip(1).repeat(1, 2).float()
         self._cell_sizes = (cell * numbers[:, 2:4] / numbers[:, 4:6]).flip(1)
-        self._octaves = (self.step >= 0).long() + (self.step >= interval)
+        self.octaves = (self.step >= 0).long() + (self.step >= interval)
 
     @staticmethod
     def all_levels(model: Templates, images: list[Tensor], interval: int) -> list[tuple[int, int]]:
@@ -96,7 +97,7 @@ class Scan:
             allowed = [step in ranges[image] for image, step in self._levels]
             windows = _unscored(component, False, centres, grids)
             if not all(allowed):
-                windows = windows[torch.tensor(allowed, device=grids.device).index_select(0, grids)]
+                windows = windows[upload(torch.tensor(allowed), grids.device).index_select(0, grids)]
             found += [replace(windows, mirrored=mirrored) for mirrored in component.orientations]
         return found
 
@@ -128,21 +129,21 @@ class Scan:
         windows = [replace(w, scores=self.root_responses(w)) for w in windows]
         if cascade:
             windows = [w if (parts := w.component.parts) is None else w[w.scores > parts.threshold] for w in windows]
-        self._part_plane(windows)
+        self.part_plane(windows)
         return [self._add_bias(self._add_parts(w)) for w in windows]
 
     def screen_responses(self, windows: Windows) -> Tensor:
         assert windows.component.screen is not None
-        return self._responses(self.model.coarse_features, windows.component.screen.filter[None], windows)[0]
+        return self.responses(self.model.coarse_features, windows.component.screen.filter[None], windows)[0]
 
     def root_responses(self, windows: Windows) -> Tensor:
-        return self._responses(self.model.features, windows.component.root[None], windows)[0]
+        return self.responses(self.model.features, windows.component.root[None], windows)[0]
 
-    def _responses(self, features: Feature, filters: Tensor, windows: Windows) -> Tensor:
+    def responses(self, features: Feature, filters: Tensor, windows: Windows) -> Tensor:
         if not len(windows):
             return windows.scores.new_zeros(len(filters), 0)
         filters = oriented(features, filters.float(), windows.mirrored)
-        return filter_responses(self.plane(features, [windows]), filters, self._corners(windows))
+        return filter_responses(self.plane(features, [windows]), filters, self.corners(windows))
 
     def _add_parts(self, windows: Windows) -> Windows:
         parts, mirrored = windows.component.parts, windows.mirrored
@@ -150,21 +151,21 @@ class Scan:
             return replace(windows, moves=windows.moves.new_zeros(len(windows), windows.component.part_count))
         filters = oriented(self.model.part_features, parts.filters.float(), mirrored)
         costs = mirror_costs(parts.costs.float()) if mirrored else parts.costs.float()
-        scores, moves = place_parts(self._part_plane([windows]), filters, costs, self._anchors(windows))
+        scores, moves = place_parts(self.part_plane([windows]), filters, costs, self.anchors(windows))
         return replace(windows, scores=windows.scores + scores.sum(0), moves=moves.T.contiguous())
 
     def _add_bias(self, windows: Windows) -> Windows:
-        by_grid = (windows.component.bias + windows.component.octave_bias).float()[self._octaves]
+        by_grid = (windows.component.bias + windows.component.octave_bias).float()[self.octaves]
         return replace(windows, scores=windows.scores + by_grid.index_select(0, windows.grids))
 
     # Planes
 
     def plane(self, features: Feature, windows: list[Windows]) -> Tensor:
         """The features under these windows."""
-        rectangles = ((self._corners(w), *w.component.size) for w in windows)
+        rectangles = ((self.corners(w), *w.component.size) for w in windows)
         return self._describe(features, self._layout, rectangles, max(map(len, windows)))
 
-    def _part_plane(self, windows: list[Windows]) -> Tensor | None:
+    def part_plane(self, windows: list[Windows]) -> Tensor | None:
         windows = [w for w in windows if w.component.parts is not None and len(w)]
         if not windows:
             return None
@@ -206,7 +207,7 @@ class Scan:
         places = torch.stack([y, windows.centres - y * self._layout.shape[1]], 1)
         return places - self._layout.origins.index_select(0, windows.grids)
 
-    def _corners(self, windows: Windows) -> Tensor:
+    def corners(self, windows: Windows) -> Tensor:
         height, width = windows.component.size
         return windows.centres - (height // 2 * self._layout.shape[1] + width // 2)
 
@@ -216,7 +217,7 @@ class Scan:
         y, x = (origins + 2 * self.cells(windows)).unbind(1)
         return (y - height // 2 * 2) * stride + x - width // 2 * 2
 
-    def _anchors(self, windows: Windows) -> Tensor:
+    def anchors(self, windows: Windows) -> Tensor:
         y, x = windows.component.anchors(windows.mirrored).T[..., None]
         return self._part_corners(windows) + (y * self._part_layout.shape[1] + x)
 
@@ -244,62 +245,7 @@ class Scan:
     def clip(self, windows: Windows, boxes: Tensor) -> Tensor:
         return torch.minimum(boxes.clamp(min=0), self._limits.index_select(0, windows.grids))
 
-    def refined_boxes(self, windows: list[Windows]) -> list[Tensor]:
-        """Boxes after regression and clipping."""
-        if any(w.component.regressor is not None and w.component.regressor.filters is not None for w in windows):
-            self.plane(self.model.coarse_features, windows)
-        return [self.clip(w, self._regress(w, self.boxes(w))) for w in windows]
-
-    def _regress(self, windows: Windows, boxes: Tensor) -> Tensor:
-        regressor = windows.component.regressor
-        if regressor is None:
-            return boxes
-        shifts = regressor.bias + self.displacements(windows) @ regressor.moves.float().T
-        if regressor.filters is not None:
-            shifts = shifts + self._responses(self.model.coarse_features, regressor.filters, windows).T
-        return boxes + mirror_shifts(shifts, windows.mirrored) * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
-
-    # What training sees, always the unmirrored way round
-
-    def displacements(self, windows: Windows) -> Tensor:
-        """float `[N, 2 * P]` each part's (dy, dx)."""
-        dy, dx = displacements(windows.moves)
-        return torch.stack([dy, -dx if windows.mirrored else dx], 2).flatten(1).float()
-
-    def root_bytes(self, features: Feature, windows: list[Windows]) -> list[Tensor]:
-        """uint8 `[N, h * w * depth]` features under the roots."""
-        plane = self.plane(features, windows)
-        return [_cut(plane, self._corners(w)[:, None], w.component.size, features, w.mirrored) for w in windows]
-
-    def vectors(self, windows: list[Windows]) -> list[tuple[Tensor, Tensor]]:
-        """Training vectors, as their uint8 features and the float values that follow them."""
-        vectors, plane = [], self._part_plane(windows)
-        for w, features in zip(windows, self.root_bytes(self.model.features, windows), strict=True):
-            if w.component.parts is not None:
-                assert plane is not None
-                dy, dx = displacements(w.moves)
-                corners = self._anchors(w).T + dy * plane.shape[1] + dx
-                size = w.component.parts.filters.shape[1:3]
-                features = torch.cat([features, _cut(plane, corners, size, self.model.part_features, w.mirrored)], 1)
-            dy, dx = self.displacements(w).unflatten(1, (w.component.part_count, 2)).unbind(2)
-            deformation = -torch.stack([dx * dx, dx, dy * dy, dy], 2).flatten(1)
-            vectors.append((features, torch.cat([deformation, F.one_hot(self._octaves[w.grids], OCTAVES)], 1)))
-        return vectors
-
-
-def mirror_shifts(shifts: Tensor, mirrored: bool) -> Tensor:
-    """Shifts of `[N, 4]` box sides, as seen in a mirror if `mirrored`."""
-    return shifts[:, [2, 1, 0, 3]] * shifts.new_tensor([-1, 1, -1, 1]) if mirrored else shifts
-
 
 def _unscored(component: Component, mirrored: bool, centres: Tensor, grids: Tensor) -> Windows:
     scores, moves = centres.new_zeros(0, dtype=torch.float32), centres.new_zeros(len(centres), 0)
     return Windows(component, mirrored, centres, grids, scores, moves)
-
-
-def _cut(plane: Tensor, corners: Tensor, size: Sequence[int], features: Feature, mirrored: bool) -> Tensor:
-    """`[N, K * h * w * depth]` the cells of `size` rectangles at `[N, K]` corners."""
-    rows, columns = (torch.arange(side, device=plane.device) for side in size)
-    index = corners[..., None, None] + rows[:, None] * plane.shape[1] + columns
-    cells = plane.flatten(0, 1).index_select(0, index.flatten()).view(*index.shape, plane.shape[2])
-    return oriented(features, cells, mirrored).flatten(1)

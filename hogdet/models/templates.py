@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from hogdet.features import HOG, Feature
-from hogdet.models.components import Component
+from hogdet.models.components import Component, mirror_costs
 
 MIN_VISIBLE = 0.75  # a level is scanned while it spans this share of an object's height and width
 
@@ -60,13 +60,17 @@ class Templates(nn.Module):
     ) -> None:
         super().__init__()
         self.features, self.coarse_features = features, HOG(cell=features.cell)
-        self.own_part_features = part_features
+        self.part_features = features if part_features is None else part_features
         self.categories, self.interval = list(categories), interval
         self.components: Any = nn.ModuleList(components)
 
     @property
-    def part_features(self) -> Feature:
-        return self.features if self.own_part_features is None else self.own_part_features
+    def feature_sets(self) -> tuple[Feature, ...]:
+        return self.features, self.part_features, self.coarse_features
+
+    @property
+    def can_mirror(self) -> bool:
+        return all(features.can_mirror for features in self.feature_sets)
 
     @property
     def classes(self) -> list[str]:
@@ -92,6 +96,18 @@ class Templates(nn.Module):
         cell = self.features.cell
         room = min(side / max(MIN_VISIBLE * box, 3) / cell for side, box in zip(size, component.box, strict=True))
         return range(first, math.floor(math.log2(room) * interval) + 1)
+
+    def mirror_places(self, component: Component) -> tuple[Tensor, Tensor]:
+        """Where each entry of a folded component's training vector goes in a mirror, and the sign that it takes.
+
+        Its parts are in mirrored pairs, the first with the last.
+        """
+        count = sum(block.numel() for block in component.weight_blocks())
+        root, *parts, octaves = component.split(torch.arange(1, count + 1, device=self.device))
+        if parts:
+            parts = [self.part_features.flip(parts[0]).flip(0), mirror_costs(parts[1]).flip(0)]
+        places = torch.cat([block.flatten() for block in (self.features.flip(root), *parts, octaves)])
+        return places.abs() - 1, places.sign().float()
 
     def scanned_pixels(self, size: Sequence[int]) -> float:
         """The size of an image's largest level."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+import psutil
 import torch
 from torch import Tensor
 
@@ -26,19 +27,26 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     return device
 
 
-def upload(image: Tensor, device: torch.device) -> Tensor:
-    """Move an image without waiting for the copy, or for the work queued before it."""
-    if device.type == "cuda" and image.is_cpu:
-        return image.contiguous().pin_memory().to(device, non_blocking=True)
-    return image.to(device)
+def free_memory(device: torch.device) -> int:
+    """The bytes that this process could still use."""
+    if device.type != "cuda":
+        return psutil.virtual_memory().available
+    spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + spare
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """Move a tensor without waiting for the copy, or for the work queued before it."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def batches(items: Iterable[T], pixels: Callable[[T], float], device: torch.device) -> Iterator[list[T]]:
     """Group items, in order, into batches of a size that suits the device and its free memory."""
     budget = _CPU_BATCH_PIXELS
     if device.type == "cuda":
-        spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        budget = min(_GPU_BATCH_PIXELS, (torch.cuda.mem_get_info(device)[0] + spare) // _BYTES_PER_PIXEL)
+        budget = min(_GPU_BATCH_PIXELS, free_memory(device) // _BYTES_PER_PIXEL)
     batch: list[T] = []
     size = 0.0
     for item in items:

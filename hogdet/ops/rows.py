@@ -1,4 +1,7 @@
-"""The solver's two matrix products, over chosen rows of a uint8 `[N, D]` matrix in which 255 stands for 1.0."""
+"""The solver's two matrix products, over chosen rows of a uint8 `[N, D]` matrix in which 255 stands for 1.0.
+
+D is a multiple of `cells.DEPTH_STEP`.
+"""
 
 import torch
 from torch import Tensor
@@ -8,7 +11,7 @@ from hogdet.ops.dispatch import primitive
 
 def _chunk(rows: Tensor) -> int:
     """How many rows to widen to float at a time."""
-    return max(1, 2**26 // rows.shape[1])
+    return max(1, 2**26 // max(rows.shape[1], 1))
 
 
 @primitive("cpu", "cuda")

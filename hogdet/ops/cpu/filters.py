@@ -45,9 +45,13 @@ def _quantise(filters: Array) -> tuple[Array, Array, float]:
     return weights, units, fullest
 
 
+def check_depth(depth: int) -> None:
+    if depth % DEPTH_STEP:
+        raise HogdetError(f"features must come in multiples of {DEPTH_STEP} bytes, not {depth}")
+
+
 def quantise(filters: Tensor) -> tuple[Array, Array, float]:
-    if filters.shape[3] % DEPTH_STEP:
-        raise HogdetError(f"features must come in multiples of {DEPTH_STEP} bytes, not {filters.shape[3]}")
+    check_depth(filters.shape[3])
     return _quantise(as_array(filters.float()))
 
 

@@ -7,7 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from hogdet.ops.cpu.filters import GROUP, filter_responses
+from hogdet.ops.cpu.filters import GROUP, check_depth, filter_responses
 from hogdet.ops.cpu.launch import Array, kernel, take, team
 from hogdet.ops.cpu.simd import cast, load, store
 
@@ -55,6 +55,7 @@ def _sums_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> No
 
 
 def row_sums(rows: Tensor, index: Tensor, factors: Tensor) -> Tensor:
+    check_depth(rows.shape[1])
     out = torch.zeros(PIECES, len(factors), rows.shape[1])
     _sums_together(rows, index, factors / 255, out)
     return out.sum(0)

@@ -1,0 +1,14 @@
+defaults:
+  - train_schema
+  - dataset: synthetic
+  - recipe: default
+  - _self_
+  - method: null
+  - rescore: null
+  - experiment: null
+
+hydra:
+  job_logging:
+    formatters:
+      simple:
+        format: "%(message)s"

@@ -1,0 +1,15 @@
+"""Evaluate a saved model. `python eval.py --help` lists the settings."""
+
+import hydra
+from omegaconf import DictConfig
+
+from hogdet.cli.evaluate import run
+
+
+@hydra.main(config_path="conf", config_name="eval", version_base="1.3")
+def main(config: DictConfig) -> None:
+    run(config)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""`hogdet-train`, which is `python train.py`."""
+
+import logging
+import time
+from dataclasses import fields
+from pathlib import Path
+from statistics import fmean
+
+import hydra
+import torch
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from hogdet import plotting
+from hogdet.cli import jobs
+from hogdet.cli.config import register
+from hogdet.learning import Settings
+from hogdet.learning.planning import Plan, plan
+from hogdet.learning.training import train
+from hogdet.ops import ranks
+
+log = logging.getLogger(__name__)
+register()
+
+
+def run(config: DictConfig) -> float | None:
+    """Train and evaluate. Returns the 11-point AP on the validation split, or else on held-out training images."""
+    with jobs.job(config) as (device, folder):
+        began, values = time.perf_counter(), OmegaConf.to_container(config, resolve=True)
+        assert isinstance(values, dict)
+        settings = Settings(**{field.name: values[field.name] for field in fields(Settings)})
+        settings.device = str(device)
+        stages = [hydra.utils.instantiate(node, _convert_="all") for node in config.stages.values() if node]
+        splits = jobs.read_splits(config, seed=config.seed)
+        planned = plan(splits.train, settings)
+        for line in planned.report():
+            log.info("%s", line)
+        if config.dry_run:
+            return _show_samples(planned, folder / "samples.png", splits.name)
+        overrides = [text for text in HydraConfig.get().overrides.task if not text.startswith("dataset.root")]
+        model = train(planned, stages, folder, dataset=splits.name, overrides=overrides, seed=config.seed)
+        seconds, held_out = time.perf_counter() - began, model.info.get("held_out_ap11", {})
+        log.info("trained in %.0f s", seconds)
+        metrics = jobs.evaluate(model, splits, config, folder, train_seconds=seconds, held_out_ap11=held_out)
+        return metrics["val"]["ap11"] if splits.val else fmean(held_out.values()) if held_out else None
+
+
+def _show_samples(planned: Plan, path: Path, title: str) -> None:
+    samples = [sample for sample in planned.samples if not set(sample.labels).isdisjoint(planned.model.classes)]
+    samples = samples[:: max(len(samples) // 12, 1)]
+    nothing = {"boxes": torch.zeros(0, 4), "scores": torch.zeros(0), "labels": torch.zeros(0, dtype=torch.int64)}
+    if ranks.is_first():
+        plotting.plot_detections(samples, [nothing] * len(samples), planned.model.classes, path, f"{title} train")
+        log.info("dry run: labelled samples are in %s", path)
+
+
+@hydra.main(config_path="pkg://hogdet.conf", config_name="train", version_base="1.3")
+def main(config: DictConfig) -> float | None:
+    return run(config)

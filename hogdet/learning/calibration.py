@@ -1,0 +1,103 @@
+"""Settings that are chosen on held-out training images: C, suppression, the score scale and its threshold."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+import numpy as np
+import scipy.optimize
+
+from hogdet.evaluation import Matches, ap11, best_f1
+from hogdet.learning.fitting import refit
+from hogdet.learning.state import Stage, State
+from hogdet.learning.validation import HeldOut, held_out, images_scanned
+from hogdet.models import Category
+
+log = logging.getLogger(__name__)
+
+RULES = ("own", 0.5), ("own", 0.3), ("iou", 0.3), ("own", 0.7), ("iou", 0.5)  # the first is the usual best
+PRIOR_GAIN, PRIOR_OFFSET, PRIOR_SPREAD = 4.0, 1.0, 3.0  # of the log-odds, as a function of the margin
+WORTHWHILE = 0.5  # AP points by which a choice must beat the default
+
+
+def _choose(aps: list[float]) -> int:
+    """The first, unless another is clearly better."""
+    return max(range(len(aps)), key=lambda k: aps[k] - WORTHWHILE * (k > 0))
+
+
+@dataclass
+class ChooseC(Stage):
+    """Try multiples of each class's C, solved as one batch, on up to `images` held-out images."""
+
+    factors: tuple[float, ...] = (1, 0.25, 4)
+    images: int = 200
+
+    def __call__(self, state: State) -> None:
+        if state.settings.C or not (results := held_out(state, self.images, self.factors, interval=5)):
+            return
+        for label, category in enumerate(state.model.categories):
+            aps = [max(result.ap(label, c) for c in _ruled(state, category)) for result in results]
+            state.notes.setdefault("early_ap", {})[category.name] = aps[_choose(aps)]
+            state.C[label] *= self.factors[_choose(aps)]
+            log.info("  %s: C=%.2g, with held-out AP %.1f", category.name, state.C[label], aps[_choose(aps)])
+            if _choose(aps):
+                refit(state, [label])
+
+    def work(self, state: State) -> int:
+        return 0 if state.settings.C else images_scanned(state, self.images)
+
+
+def _ruled(state: State, category: Category) -> list[Category]:
+    """The category under each suppression rule that the settings allow."""
+    measure, overlap = state.settings.measure, state.settings.overlap
+    rules = [rule for rule in RULES if measure in (None, rule[0])] or [(measure or "", 0.5)]
+    rules = list(dict.fromkeys((m, o if overlap is None else overlap) for m, o in rules))
+    return [replace(category, measure=m, overlap=o) for m, o in rules]
+
+
+def best_rule(state: State, result: HeldOut, label: int) -> tuple[Category, float]:
+    """A class's category with its best suppression rule, and the area AP that gives."""
+    choices = _ruled(state, state.model.categories[label])
+    aps = [result.ap(label, choice) for choice in choices]
+    return choices[_choose(aps)], aps[_choose(aps)]
+
+
+@dataclass
+class Calibrate(Stage):
+    """Choose each class's suppression rule, and turn its margins into log-odds, on up to `images` held-out images."""
+
+    images: int = 400
+
+    def __call__(self, state: State) -> None:
+        model, results, f1s, aps = state.model, held_out(state, self.images), [], {}
+        for label, category in enumerate(model.categories):
+            gain, offset = PRIOR_GAIN, PRIOR_OFFSET
+            category = best_rule(state, results[0], label)[0] if results else _ruled(state, category)[0]
+            if results and (matches := results[0].matches(label, category)).objects:
+                gain, offset = platt(matches)
+                f1s.append(best_f1(matches)[0])
+                aps[category.name] = 100 * ap11(matches)
+            model.categories[label] = replace(category, gain=gain, offset=offset)
+            found = f"; held-out 11-point AP {aps[category.name]:.1f}" if category.name in aps else ""
+            log.info("  %s: measure=%s overlap=%g%s", category.name, category.measure, category.overlap, found)
+        state.notes["held_out_ap11"] = aps
+        # With calibrated scores, F1 peaks where a detection's chance of being right is half of that peak.
+        chance = max(fmean(f1s or [1]) / 2, 0.25)
+        model.score_thresh = math.log(chance / (1 - chance))
+
+    def work(self, state: State) -> int:
+        return images_scanned(state, self.images)
+
+
+def platt(matches: Matches) -> tuple[float, float]:
+    """The gain and offset of a logistic fit. A weak prior keeps it sane when there are few detections."""
+    margins, hits = matches.scores, matches.hit
+
+    def cost(fit: np.ndarray) -> float:
+        odds = fit[0] * margins + fit[1]
+        prior = ((fit - (PRIOR_GAIN, PRIOR_OFFSET)) ** 2).sum() / (2 * PRIOR_SPREAD**2)
+        return float((np.logaddexp(0, odds) - hits * odds).sum() + prior)
+
+    gain, offset = scipy.optimize.minimize(cost, (PRIOR_GAIN, PRIOR_OFFSET), bounds=[(0.5, None), (None, None)]).x
+    return float(gain), float(offset)

@@ -1,0 +1,91 @@
+"""Choosing negatives: at random to begin with, and then the hardest (thesis 3.2.1)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import torch
+
+from hogdet.data.classes import of_class
+from hogdet.learning.cache import keys_of
+from hogdet.learning.examples import Examples, chunks, extract, store
+from hogdet.learning.latent import best_in_groups
+from hogdet.learning.state import State
+from hogdet.models.scan import Scan, Windows
+from hogdet.ops import ranks
+from hogdet.ops.boxes import area, intersection, iou
+
+HARD = -1.002  # a negative above this margin can change the solution
+BACKGROUND_OVERLAP = 0.3  # a window is background only if it overlaps every box of its class by less
+RANDOM_IMAGES, RANDOM_INTERVAL = 200, 2
+
+
+def add_hard(state: State, numbers: Sequence[int], per_image: int, interval: int) -> None:
+    """Add each image's hardest new negatives, at most `per_image` for each class. The caches must have room."""
+    known = {component: cache.known(-1) for component, cache in state.caches.items()}
+
+    def unknown(scan: Scan, windows: Windows, batch: list[int]) -> Windows:
+        new = [key.tobytes() not in known[windows.component] for key in keys_of(scan, windows, batch).numpy()]
+        return windows[windows.grids.new_tensor(new, dtype=torch.bool)]
+
+    found: list[Examples] = []
+    for scan, batch in _scans(state, numbers, interval):
+        windows = [_background(state, scan, w[w.scores > HARD], batch) for w in scan.score(scan.everywhere())]
+        windows = [unknown(scan, w, batch) if len(w) else w for w in _highest(scan, windows, 3 * per_image)]
+        found += extract(scan, _highest(scan, windows, per_image), batch)
+    store(state, -1, found)
+
+
+def add_random(state: State, count: int) -> None:
+    """Add about `count` background windows to each cache."""
+    count = min(count, *(cache.room // 2 for cache in state.caches.values()))
+    numbers = range(min(RANDOM_IMAGES, count, len(state.samples)))
+    per_image = count // len(numbers)
+    for chunk in chunks(numbers):
+        found: list[Examples] = []
+        for scan, batch in _scans(state, chunk, RANDOM_INTERVAL):
+            drawn = [_draw(state, scan, w, batch, 8 * per_image) for w in scan.everywhere() if not w.mirrored]
+            chosen = [_highest(scan, [_background(state, scan, w, batch)], per_image)[0] for w in drawn]
+            found += extract(scan, chosen, batch)
+        store(state, -1, found)
+
+
+def _scans(state: State, numbers: Sequence[int], interval: int) -> Iterator[tuple[Scan, list[int]]]:
+    for batch, images in state.batches(ranks.share(numbers)):
+        if levels := Scan.all_levels(state.model, images, interval):
+            yield Scan(state.model, images, levels, interval), batch
+
+
+def _draw(state: State, scan: Scan, windows: Windows, batch: list[int], count: int) -> Windows:
+    """Up to `count` windows of each image, with random scores."""
+    order = windows.grids.argsort(stable=True)  # by image, level and cell, which is the same in any batch
+    sizes = scan.image[windows.grids].bincount(minlength=len(batch)).tolist()
+    draws = [torch.randperm(size, generator=state.generator(n)) for n, size in zip(batch, sizes, strict=True)]
+    places = torch.cat(draws).to(order.device)
+    return replace(windows[order[places < count]], scores=places[places < count].float())
+
+
+def _background(state: State, scan: Scan, windows: Windows, batch: list[int]) -> Windows:
+    """The windows that may serve as negatives."""
+    name, rule = state.model.classes[windows.component.label], state.settings.negatives
+    samples = [(image, state.samples[n]) for image, n in enumerate(batch) if name in state.samples[n].labels]
+    if not samples or not len(windows):
+        return windows
+    images, boxes = scan.image[windows.grids], scan.boxes(windows)
+    clipped, allowed = scan.clip(windows, boxes), torch.ones_like(images, dtype=torch.bool)
+    for image, sample in samples:
+        mine = of_class(sample, name)
+        truth, crowd = sample.boxes[mine].to(boxes.device), sample.crowd[mine].to(boxes.device)
+        for rows in (images == image).nonzero()[:, 0].split(2**20 // len(truth) + 1):
+            whole, seen = boxes[rows, None], clipped[rows, None]
+            overlap = torch.maximum(iou(whole, truth), iou(seen, truth))
+            overlap = torch.where(crowd, intersection(seen, truth) / area(seen), overlap).amax(1)
+            near = overlap > 0 if rule == "touching" else rule == "around"
+            allowed[rows] = (overlap < BACKGROUND_OVERLAP) & near
+    return windows[allowed]
+
+
+def _highest(scan: Scan, windows: list[Windows], count: int) -> list[Windows]:
+    """Each image's `count` highest-scoring windows of each class."""
+    groups = [scan.image[w.grids] * len(scan.model.classes) + w.component.label for w in windows]
+    masks = best_in_groups([w.scores for w in windows], groups, count)
+    return [w[mask] for w, mask in zip(windows, masks, strict=True)]

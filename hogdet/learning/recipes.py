@@ -1,0 +1,86 @@
+"""Recipes: stages by name, in order. Hydra offers each as `recipe=`, and each stage's options under `stages.`.
+
+The empty places are for the thesis's other methods, which `METHODS` and `RESCORERS` list.
+"""
+
+from hogdet.learning.calibration import Calibrate, ChooseC
+from hogdet.learning.cascade import AddScreens, Cascade
+from hogdet.learning.parts import AddParts, ReviewParts, TrainParts
+from hogdet.learning.regression import RegressBoxes
+from hogdet.learning.rescoring import ComponentwiseRescore, QuadraticRescore
+from hogdet.learning.sparsity import L1, Truncate
+from hogdet.learning.stages import Initialise, Mine, Relabel
+from hogdet.learning.state import Stage
+from hogdet.learning.subspaces import PCA, PLS
+
+Recipe = dict[str, Stage | None]
+
+
+def _finish() -> Recipe:
+    return {
+        "late_method": None,
+        "regress": RegressBoxes(),
+        "cascade": Cascade(),
+        "rescore": None,
+        "calibrate": Calibrate(),
+    }
+
+
+def _screens() -> Recipe:
+    return {"screens": AddScreens(), "mining_cascade": Cascade()}
+
+
+def _roots() -> Recipe:
+    return {
+        "initialise": Initialise(),
+        "relabel_1": Relabel("place"),
+        "method": None,
+        "mine_1": Mine(64),
+        "relabel_2": Relabel(),
+        **_screens(),
+        "mine_2": Mine(200),
+        "choose_C": ChooseC(),
+        "relabel_3": Relabel(),
+    }
+
+
+def _parts(rounds: int, images: int) -> Recipe:
+    return {
+        "parts": AddParts(),
+        "train_parts": TrainParts(rounds, images),
+        "mine_all": Mine(),
+        "review_parts": ReviewParts(),
+    }
+
+
+def default() -> Recipe:
+    """Latent roots, with parts where they are asked for or seem to pay."""
+    return {**_roots(), **_parts(3, 150), **_finish()}
+
+
+def thorough() -> Recipe:
+    """More rounds, which mixtures and parts on hard classes repay."""
+    more = {"mine_3": Mine(400), "relabel_4": Relabel(), "second_cascade": Cascade(), "mine_4": Mine(600)}
+    return {**_roots(), **more, "relabel_5": Relabel(), **_parts(5, 200), **_finish()}
+
+
+def nonlatent() -> Recipe:
+    """Positives stay at the windows nearest their boxes (thesis 3.2)."""
+    start = {"initialise": Initialise(interval=10), "method": None, "mine_1": Mine(64)}
+    return {**start, **_screens(), "mine_2": Mine(200), "choose_C": ChooseC(), "mine_all": Mine(), **_finish()}
+
+
+RECIPES = {"default": default, "thorough": thorough, "nonlatent": nonlatent}
+METHODS: dict[str, Recipe] = {
+    "pls": {"method": PLS()},
+    "pca": {"method": PCA()},
+    "wt": {"method": Truncate()},
+    "iwt": {"method": Truncate(iterative=True)},
+    "fwt": {"late_method": Truncate()},
+    "l1_svm": {"method": L1("squared_hinge")},
+    "l1_logistic": {"method": L1("logistic")},
+}
+RESCORERS: dict[str, Recipe] = {
+    "quadratic": {"rescore": QuadraticRescore()},
+    **{name: {"rescore": ComponentwiseRescore(name)} for name in ("squares", "bars", "likelihood")},
+}

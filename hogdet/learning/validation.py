@@ -1,0 +1,106 @@
+"""Detections on training images by weights that were solved without them.
+
+The cache makes this cheap: leaving out a fold of images is one warm-started solve with their examples dropped.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from hogdet.data import Sample
+from hogdet.data.classes import positive_boxes
+from hogdet.evaluation import Matches, ap_area, match
+from hogdet.learning.cache import SAMPLE
+from hogdet.learning.fitting import ROUGH, problem_of, root_responses, solution_of
+from hogdet.learning.state import State
+from hogdet.models import Category, Detector
+from hogdet.models.postprocess import FLOOR, Candidates, by_image, survivors
+from hogdet.ops import ranks
+
+FOLDS = 5
+ENOUGH_OBJECTS = 60  # of each class; further folds are left alone once there are this many
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Held-out samples, and the windows found in them before suppression."""
+
+    samples: list[Sample]
+    candidates: Candidates
+
+    def matches(self, label: int, category: Category) -> Matches:
+        """How one class does with these settings. Scores are margins."""
+        plain = [replace(category, gain=1.0, offset=0.0)]
+        mine = self.candidates.take((self.candidates.labels == label).nonzero()[:, 0])
+        found = survivors(mine._replace(labels=torch.zeros_like(mine.labels)), plain, limit=2**31)
+        detections = by_image(found, plain, len(self.samples), [FLOOR], limit=2**31)
+        return match(self.samples, detections, [category.name], category.name)
+
+    def ap(self, label: int, category: Category) -> float:
+        matches = self.matches(label, category)
+        return 100 * ap_area(matches) if matches.objects else 0.0
+
+
+def folds(state: State, most: int) -> list[tuple[list[int], list[int]]]:
+    """Folds to leave out, each with the images of it to scan: `most` in all. Empty if there is too little data."""
+    used = state.with_objects()
+    order, count = used + sorted(set(range(len(state.samples))) - set(used)), min(FOLDS, len(used))
+    chosen, objects = [], dict.fromkeys(state.model.classes, 0)
+    for fold in range(count if count > 1 else 0):
+        if most <= 0 or min(objects.values()) >= ENOUGH_OBJECTS:
+            break
+        numbers = sorted(order[fold::count])
+        chosen.append((numbers, scanned := numbers[:most]))
+        most -= len(scanned)
+        for name in objects:
+            objects[name] += sum(len(positive_boxes(state.samples[n], name)) for n in scanned)
+    return chosen
+
+
+def held_out(state: State, most: int, factors: Sequence[float] = (1,), interval: int | None = None) -> list[HeldOut]:
+    """A result for each multiple of C, which are solved as one batch. Empty if there is too little data."""
+    samples: list[Sample] = []
+    found: list[Candidates] = []
+    for left_out, scanned in folds(state, most):
+        model = _without(state, left_out, factors)
+        model.interval = interval or model.interval
+        places = {number: len(samples) + place for place, number in enumerate(scanned)}
+        samples += [state.samples[number] for number in scanned]
+        for batch, images in state.batches(ranks.share(scanned)):
+            candidates = model.candidates(images, [FLOOR] * len(model.classes))
+            found.append(candidates._replace(images=torch.tensor([places[n] for n in batch])[candidates.images]))
+    pooled, count = _pooled(found), len(state.model.classes)
+    shifted = (pooled._replace(labels=pooled.labels - k * count) for k in range(len(factors)))
+    return [HeldOut(samples, candidates) for candidates in shifted] if samples else []
+
+
+def _without(state: State, left_out: list[int], factors: Sequence[float]) -> Detector:
+    """A detector solved without some samples. It repeats the classes for each factor, so one scan serves all."""
+    model, twins = state.model, []
+    for component in model.components:
+        cache, problem = state.caches[component], problem_of(state, component)
+        problem = problem.only(~torch.isin(cache.keys[cache.used(), SAMPLE], torch.tensor(left_out)))
+        C = [factor * state.C[component.label] for factor in factors]
+        solution = solution_of(state, component, problem, C, ROUGH / 3)
+        for k in range(len(factors)):
+            twins.append(twin := copy.deepcopy(component))
+            twin.set_weights(solution.weights[k], solution.biases[k])
+            if twin.parts is not None:  # the root's responses shift as a whole, and the bias makes up for it
+                shifts = root_responses(twin, problem) - root_responses(component, problem)
+                twin.parts.threshold += shifts.mean().nan_to_num()
+            if state.rescoring is not None:
+                state.rescoring(state, twin, problem)
+            twin.label += k * len(model.classes)
+    categories = model.categories * len(factors)
+    return Detector(model.features, categories, twins, model.part_features, model.interval).to(model.device)
+
+
+def _pooled(found: list[Candidates]) -> Candidates:
+    columns = (ranks.pool([some[i] for some in found], like) for i, like in enumerate(Candidates.none()))
+    return Candidates(*map(torch.cat, columns))
+
+
+def images_scanned(state: State, most: int) -> int:
+    return sum(len(scanned) for _, scanned in folds(state, most))

@@ -1,0 +1,76 @@
+"""Sharing work between the processes of `torchrun`. With one process, everything here does nothing."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import Tensor
+
+T = TypeVar("T")
+
+_joined = False  # a process group that the user's own program made is not ours to shard over
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[torch.device]:
+    """Work together with the other processes that torchrun started, if any. Yields this process's device."""
+    global _joined
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield device
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    _joined = True
+    try:
+        yield device
+    finally:
+        _joined = False
+        dist.destroy_process_group()
+
+
+def is_first() -> bool:
+    return not _joined or dist.get_rank() == 0
+
+
+def count() -> int:
+    return dist.get_world_size() if _joined else 1
+
+
+def share(items: Sequence[T]) -> Sequence[T]:
+    """This process's items."""
+    return items[dist.get_rank() :: count()] if _joined else items
+
+
+def unshare(mine: list[T]) -> list[T]:
+    """Given a result on the host for each of this process's `share` of items, the results for all, in order."""
+    if not _joined:
+        return mine
+    shares: list[Any] = [None] * count()
+    dist.all_gather_object(shares, mine)
+    return [shares[n % count()][n // count()] for n in range(sum(map(len, shares)))]
+
+
+def pool(pieces: list[Tensor], like: Tensor) -> list[Tensor]:
+    """Every process's pieces, each of which has rows such as `like`'s, regrouped but in order."""
+    if not _joined:
+        return pieces
+    mine = torch.cat([like[:0], *pieces])
+    sizes = [torch.zeros((), dtype=torch.int64) for _ in range(count())]
+    dist.all_gather(sizes, torch.tensor(len(mine)))
+    padded = F.pad(mine, (0, 0) * (mine.ndim - 1) + (0, int(max(sizes)) - len(mine)))
+    everyone = [torch.empty_like(padded) for _ in sizes]
+    dist.all_gather(everyone, padded)
+    return [rows[:size] for rows, size in zip(everyone, sizes, strict=True)]
+
+
+def from_first(value: T) -> T:
+    """The first process's value. Tensors in it must be on the host."""
+    box = [value]
+    if _joined:
+        dist.broadcast_object_list(box, device=torch.device("cpu"))
+    return box[0]

@@ -1,0 +1,15 @@
+"""Train a detector, then evaluate it. `python train.py --help` lists the settings."""
+
+import hydra
+from omegaconf import DictConfig
+
+from hogdet.cli.train import run
+
+
+@hydra.main(config_path="conf", config_name="train", version_base="1.3")
+def main(config: DictConfig) -> float | None:
+    return run(config)
+
+
+if __name__ == "__main__":
+    main()
