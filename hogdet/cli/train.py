@@ -18,6 +18,7 @@ from hogdet.learning import Settings
 from hogdet.learning.planning import Plan, plan
 from hogdet.learning.training import train
 from hogdet.ops import ranks
+from hogdet.ops.devices import peak_memory
 
 log = logging.getLogger(__name__)
 register()
@@ -41,7 +42,8 @@ def run(config: DictConfig) -> float | None:
         model = train(planned, stages, folder, dataset=splits.name, overrides=overrides, seed=config.seed)
         seconds, held_out = time.perf_counter() - began, model.info.get("held_out_ap11", {})
         log.info("trained in %.0f s", seconds)
-        metrics = jobs.evaluate(model, splits, config, folder, train_seconds=seconds, held_out_ap11=held_out)
+        known = {"train_seconds": seconds, "peak_memory_gb": peak_memory(device) / 1e9, "held_out_ap11": held_out}
+        metrics = jobs.evaluate(model, splits, config, folder, **known)
         return metrics["val"]["ap11"] if splits.val else fmean(held_out.values()) if held_out else None
 
 

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from PIL import Image, ImageDraw
 
 from hogdet.data.entries import Box, make_sample
-from hogdet.data.figures import FIGURES, Piece, limb, oval, turned
+from hogdet.data.figures import DETAIL, FIGURES, Piece, limb, oval, turned
 from hogdet.data.images import from_pillow
 from hogdet.data.sample import Sample, Splits
 from hogdet.data.splits import Choice, hold_out
@@ -96,10 +96,10 @@ def _backdrop(rng: Generator) -> Image.Image:
 
 
 def _near_miss(pieces: list[Piece], rng: Generator) -> list[Piece]:
-    """A figure gone wrong: upside down with pieces missing, or with its pieces out of place."""
-    if rng.random() < 0.4:
-        missing = rng.choice(len(pieces), len(pieces) // 3, replace=False)
-        return [Piece(piece.points * (1, -1), piece.paint) for i, piece in enumerate(pieces) if i not in missing]
+    """A figure gone wrong: with two large pieces missing, or with all its pieces out of place."""
+    if rng.random() < 0.7:
+        missing = rng.choice([i for i, piece in enumerate(pieces) if piece.paint != DETAIL], 2, replace=False)
+        return [piece for i, piece in enumerate(pieces) if i not in missing]
     centres = np.array([piece.points.mean(0) for piece in pieces])
     moves = rng.permutation(centres) - centres + rng.normal(0, 4, centres.shape)
     return [Piece(piece.points + move, piece.paint) for piece, move in zip(pieces, moves, strict=True)]

@@ -1,7 +1,8 @@
 """Running a detector over a split."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,22 +20,27 @@ from hogdet.models.scan import Scan
 from hogdet.ops import ranks
 from hogdet.ops.boxes import iou
 
+R = TypeVar("R")
+
 _KEPT_SHARE = 1e-3  # of background windows, which is where a DET curve ends
 
 
-def _batches(model: Detector, samples: list[Sample]) -> Iterator[tuple[list[Sample], list[Tensor]]]:
-    """This process's share of the images, with a progress bar."""
-    mine = ranks.share(samples)
+def _over(model: Detector, samples: list[Sample], function: Callable[[list[Sample], list[Tensor]], list[R]]) -> list[R]:
+    """`function`'s result for each sample, with the work shared out and a progress bar."""
+    mine, results = ranks.share(samples), []
+    found = Loader(model.device).map(
+        lambda places, images: function([mine[n] for n in places], images), mine, model.max_scale
+    )
     with tqdm(total=len(mine), desc="detecting", leave=False, disable=None if ranks.is_first() else True) as bar:
-        for batch, images in Loader(model.device).batches(mine, model.max_scale):
-            yield batch, images
-            bar.update(len(batch))
+        for count, some in found:
+            results += some
+            bar.update(count)
+    return ranks.unshare(results)
 
 
 def detect(model: Detector, samples: list[Sample]) -> list[dict[str, Tensor]]:
     """All detections down to the evaluation floor, for each sample, on the host."""
-    found = (one for _, images in _batches(model, samples) for one in model.detect_all(images))
-    return ranks.unshare([{name: field.cpu() for name, field in one.items()} for one in found])
+    return _over(model, samples, lambda _, images: model.detect_all(images))
 
 
 @torch.no_grad()
@@ -44,9 +50,7 @@ def window_curves(model: Detector, samples: list[Sample]) -> dict[str, tuple[np.
     An object scores as the best window that overlaps it by half. Background is every window of the images that do
     not hold the class.
     """
-    found = ranks.unshare(
-        [_window_scores(model, *pair) for batch in _batches(model, samples) for pair in zip(*batch, strict=True)]
-    )
+    found = _over(model, samples, lambda *batch: [_window_scores(model, *pair) for pair in zip(*batch, strict=True)])
     curves = {}
     for label, name in enumerate(model.classes):
         positives, negatives, counts = zip(*(image[label] for image in found), strict=True)

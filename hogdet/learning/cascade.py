@@ -1,7 +1,7 @@
 """Cheap tests that spare most windows the full model."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -9,8 +9,8 @@ from torch import Tensor
 
 from hogdet.learning import mining
 from hogdet.learning.cache import MOVES
-from hogdet.learning.examples import objects_in, revisit
-from hogdet.learning.fitting import first_C, refit
+from hogdet.learning.examples import over_objects, revisit
+from hogdet.learning.fitting import first_C, passing, refit
 from hogdet.learning.latent import Objects
 from hogdet.learning.stages import Mine
 from hogdet.learning.state import Stage, State, plain_svm
@@ -18,17 +18,14 @@ from hogdet.models import Component, Detector, Parts, Screen
 from hogdet.models.postprocess import FLOOR
 from hogdet.ops import ranks
 
-FEW_OBJECTS = 50  # with this many, unseen objects may score a whole standard deviation below the seen ones
+HIGHEST_MARGIN = -0.8  # of a screen, however well it separates the training objects
 
 
 @dataclass
 class AddScreens(Stage):
-    """Train a HOG filter beside each root, on the same positives and its own negatives from `images` images.
+    """Train a HOG filter beside each root, on the same positives and its own negatives from `images` images."""
 
-    It has no effect until `Cascade` gives it a threshold.
-    """
-
-    images: int = 300
+    images: int = 200
 
     def __call__(self, state: State) -> None:
         if not self.work(state):
@@ -47,7 +44,7 @@ class AddScreens(Stage):
         for images in (self.images // 3, self.images - self.images // 3):
             Mine(images)(inner)
         for component, twin in zip(model.components, twins, strict=True):
-            component.screen = Screen(twin.root.detach())
+            component.screen = Screen(twin.root.detach(), HIGHEST_MARGIN - twin.bias - twin.octave_bias.max())
 
     def work(self, state: State) -> int:
         if not state.settings.cascade or state.model.features.depth <= 2 * state.model.coarse_features.depth:
@@ -57,40 +54,39 @@ class AddScreens(Stage):
 
 @dataclass
 class Cascade(Stage):
-    """Set the threshold of each screen, and of each root that has parts, under what the training objects score.
+    """Lower each screen's threshold to pass all but a `quantile` of the training objects.
 
-    It lies `slack` standard deviations below their `quantile`, and further if they are few.
+    Parts get their thresholds whenever they are solved, so that mining and detection see the same windows.
     """
 
     quantile: float = 0.01
-    slack: float = 0.0
 
     def __call__(self, state: State) -> None:
         if self.work(state):
-            self.learn(state.model, (objects for objects, _ in objects_in(state, state.with_objects(), interval=5)))
-        for component in state.model.components:
-            if component.parts is not None and not state.settings.cascade:
-                component.parts.threshold.fill_(-torch.inf)
+            found = over_objects(state, lambda objects, _: responses(objects, Screen), state.with_objects(), interval=5)
+            for screen, threshold in thresholds(state.model, found, self.quantile):
+                torch.minimum(screen.threshold, threshold, out=screen.threshold)
 
     def work(self, state: State) -> int:
-        tested = any(c.screen is not None or c.parts is not None for c in state.model.components)
-        return super().work(state) if tested and state.settings.cascade else 0
+        return super().work(state) if any(c.screen is not None for c in state.model.components) else 0
 
-    def learn(self, model: Detector, batches: Iterable[Objects]) -> None:
-        seen: dict[Screen | Parts, list[Tensor]] = {
-            test: [] for c in model.components for test in (c.screen, c.parts) if test is not None
-        }
-        for objects in batches:
-            found = [w[w.scores > FLOOR] for w in objects.best()]
-            for windows in found:
-                if windows.component.screen is not None:
-                    objects.scan.plane(model.coarse_features, found)
-                    seen[windows.component.screen].append(objects.scan.screen_responses(windows))
-                if windows.component.parts is not None:
-                    seen[windows.component.parts].append(objects.scan.root_responses(windows))
-        nothing = torch.zeros(0, device=model.device)
-        for test, pieces in seen.items():
-            responses = torch.cat([nothing, *ranks.pool(pieces, nothing)]).sort().values
-            if len(responses) > 1:
-                slack = self.slack + FEW_OBJECTS / len(responses)
-                test.threshold.copy_(responses.quantile(self.quantile) - slack * responses.std())
+
+Test = Screen | Parts
+
+
+def responses(objects: Objects, kind: type[Test]) -> list[tuple[Test, Tensor]]:
+    """What the objects that the model finds score on each test of one kind."""
+    scan, found = objects.scan, [w[w.scores > FLOOR] for w in objects.best()]
+    if kind is Parts:
+        return [(w.component.parts, scan.root_responses(w)) for w in found if w.component.parts is not None]
+    scan.plane(scan.model.coarse_features, found)
+    return [(w.component.screen, scan.screen_responses(w)) for w in found if w.component.screen is not None]
+
+
+def thresholds(model: Detector, found: list[tuple[Test, Tensor]], quantile: float) -> Iterator[tuple[Test, Tensor]]:
+    """A threshold for each test on which any process has seen objects."""
+    nothing = torch.zeros(0, device=model.device)
+    for test in (module for module in model.modules() if isinstance(module, Test)):
+        scores = torch.cat([nothing, *ranks.pool([values for owner, values in found if owner is test], nothing)])
+        if len(scores):
+            yield test, passing(scores.sort().values, quantile)

@@ -8,15 +8,16 @@ import torch
 from torch import Tensor
 
 from hogdet.data import Sample
-from hogdet.data.loading import Loader
 from hogdet.errors import HogdetError
 from hogdet.features import LQP, Feature, Stack
 from hogdet.features.pyramid import Pyramid
 from hogdet.features.quantised import SOURCES
 from hogdet.features.words import CodeSpace
 from hogdet.learning.shapes import positive_boxes
+from hogdet.ops.devices import upload
 from hogdet.ops.patterns import margin_of, pattern_codes
 from hogdet.ops.resizing import level
+from hogdet.ops.workers import ahead
 
 BOX_PIXELS = 4500  # about what a window covers
 INTERVAL = 4  # scales to an octave
@@ -65,18 +66,15 @@ def _patches(
         if len(regions) < IMAGES and (found := _objects(sample, classes) if positive else _whole(sample, rng)):
             regions[sample] = found
     count = math.ceil(PIXELS / max(sum(map(len, regions.values())), 1))
-    for batch, images in Loader(device).batches(regions):
-        for sample, image in zip(batch, images, strict=True):
-            pyramid = Pyramid([image], [(0, step) for _, step in regions[sample]], INTERVAL)
-            for box, step in regions[sample]:
-                points = torch.lerp(box[:2], box[2:], torch.rand(count, 2, generator=rng))
-                if not positive:
-                    taken = sample.boxes[torch.tensor([name in classes for name in sample.labels], dtype=torch.bool)]
-                    points = points[
-                        ~((points[:, None] >= taken[:, :2]) & (points[:, None] < taken[:, 2:])).all(2).any(1)
-                    ]
-                shares = points.flip(1) / torch.tensor(sample.size)
-                yield _around(level(pyramid.pixels, *pyramid.levels[0, step]), shares.to(device), margin)
+    for sample, image in zip(regions, ahead(lambda sample: sample.image(), regions), strict=True):
+        pyramid = Pyramid([upload(image, device)], [(0, step) for _, step in regions[sample]], INTERVAL)
+        for box, step in regions[sample]:
+            points = torch.lerp(box[:2], box[2:], torch.rand(count, 2, generator=rng))
+            if not positive:
+                taken = sample.boxes[torch.tensor([name in classes for name in sample.labels], dtype=torch.bool)]
+                points = points[~((points[:, None] >= taken[:, :2]) & (points[:, None] < taken[:, 2:])).all(2).any(1)]
+            shares = points.flip(1) / torch.tensor(sample.size)
+            yield _around(level(pyramid.pixels, *pyramid.levels[0, step]), shares.to(device), margin)
 
 
 def _objects(sample: Sample, classes: list[str]) -> list[Region]:

@@ -1,8 +1,8 @@
 """Putting windows into caches: as positives, as negatives, or again from their keys."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +15,8 @@ from hogdet.models import Component
 from hogdet.models.scan import Scan, Windows
 from hogdet.models.vectors import vectors
 from hogdet.ops import ranks
+
+R = TypeVar("R")
 
 CHUNK = 64  # images whose examples are stored together
 
@@ -37,9 +39,8 @@ def extract(scan: Scan, windows: list[Windows], numbers: list[int]) -> list[Exam
     return [Examples(w.component, keys_of(scan, w, numbers), *v) for w, v in zip(windows, found, strict=True)]
 
 
-def store(state: State, sign: int, found: Iterable[Examples]) -> None:
+def store(state: State, sign: int, found: list[Examples]) -> None:
     """Add every process's examples in the order of their keys, so that batches and ranks change nothing."""
-    found = list(found)
     for component, cache in state.caches.items():
         mine = [examples for examples in found if examples.component is component]
         keys = ranks.pool([examples.keys for examples in mine], cache.keys)
@@ -52,11 +53,16 @@ def store(state: State, sign: int, found: Iterable[Examples]) -> None:
                 cache.put(*piece)
 
 
-def objects_in(state: State, numbers: Sequence[int], interval: int) -> Iterator[tuple[Objects, list[int]]]:
-    """The objects in this process's share of the numbered samples, a batch at a time."""
-    for batch, images in state.batches(ranks.share(numbers)):
-        if objects := Objects.find(state.model, [state.samples[n] for n in batch], images, interval):
-            yield objects, batch
+def over_objects(
+    state: State, function: Callable[[Objects, list[int]], list[R]], numbers: Sequence[int], interval: int
+) -> list[R]:
+    """All that `function(objects, sample numbers)` lists, over this process's share of the numbered samples."""
+
+    def visit(batch: list[int], images: list[Tensor]) -> list[R]:
+        objects = Objects.find(state.model, [state.samples[n] for n in batch], images, interval)
+        return function(objects, batch) if objects else []
+
+    return [item for items in state.map(visit, ranks.share(numbers)) for item in items]
 
 
 def relabel(state: State, freedom: Freedom, interval: int) -> None:
@@ -66,8 +72,7 @@ def relabel(state: State, freedom: Freedom, interval: int) -> None:
         before[component] = cache.known(1), cache.duals.clone()
         cache.signs[cache.signs > 0] = 0
     for chunk in chunks(state.with_objects()):
-        batches = objects_in(state, chunk, interval)
-        store(state, 1, (e for objects, batch in batches for e in extract(objects.scan, objects.best(freedom), batch)))
+        store(state, 1, over_objects(state, lambda o, batch: extract(o.scan, o.best(freedom), batch), chunk, interval))
     for component, (slots, duals) in before.items():  # positives that stayed keep their warm start
         cache = state.caches[component]
         stayed = [(slot, slots[key]) for key, slot in cache.known(1).items() if key in slots]
@@ -78,23 +83,27 @@ def relabel(state: State, freedom: Freedom, interval: int) -> None:
 def revisit(state: State, components: Iterable[Component], place_parts: bool = False) -> None:
     """Extract the components' examples again from their keys, with parts as they were or placed afresh."""
     caches = {component: state.caches[component] for component in components}
-    for interval in sorted({i for cache in caches.values() for i in cache.keys[cache.signs != 0, INTERVAL].tolist()}):
-        slots = {
-            (component, mirrored): (
-                (cache.signs != 0) & (cache.keys[:, INTERVAL] == interval) & (cache.keys[:, MIRRORED] == mirrored)
-            ).nonzero()[:, 0]
-            for component, cache in caches.items()
-            for mirrored in component.orientations
-        }
-        owners = {view: caches[view[0]].keys[mine, SAMPLE] for view, mine in slots.items()}
-        for batch, images in state.batches(torch.cat(list(owners.values())).unique().tolist()):
-            here = {view: slots[view][(own >= batch[0]) & (own <= batch[-1])] for view, own in owners.items()}
-            here = {view: mine for view, mine in here.items() if len(mine)}
-            keys = {view: caches[view[0]].keys[mine] for view, mine in here.items()}
-            scan, windows = _find(state, keys, batch, images, interval)
-            windows = scan.score(windows, cascade=False) if place_parts else windows
-            for mine, (component, *example) in zip(here.values(), extract(scan, windows, batch), strict=True):
-                caches[component].put(mine, *example)
+    for interval in sorted({i for cache in caches.values() for i in cache.keys[cache.used(), INTERVAL].tolist()}):
+        slots = {}
+        for component, cache in caches.items():
+            used = cache.used()[cache.keys[cache.used(), INTERVAL] == interval]
+            slots |= {(component, m): used[cache.keys[used, MIRRORED] == m] for m in component.orientations}
+        _revisit(state, slots, interval, place_parts)
+
+
+def _revisit(state: State, slots: dict[tuple[Component, bool], Tensor], interval: int, place_parts: bool) -> None:
+    owners = {view: state.caches[view[0]].keys[mine, SAMPLE] for view, mine in slots.items()}
+
+    def visit(batch: list[int], images: list[Tensor]) -> None:
+        here = {view: slots[view][(own >= batch[0]) & (own <= batch[-1])] for view, own in owners.items()}
+        here = {view: mine for view, mine in here.items() if len(mine)}
+        keys = {view: state.caches[view[0]].keys[mine] for view, mine in here.items()}
+        scan, windows = _find(state, keys, batch, images, interval)
+        windows = scan.score(windows, cascade=False) if place_parts else windows
+        for mine, (component, *example) in zip(here.values(), extract(scan, windows, batch), strict=True):
+            state.caches[component].put(mine, *example)  # no two batches share a slot
+
+    state.map(visit, torch.cat(list(owners.values())).unique().tolist())
 
 
 def _find(

@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 DEFORMATION_RIDGE = 10.0
 DEFORMATION_FLOORS = [0.001, -math.inf, 0.001, -math.inf]
 ROUGH, FINE = 1e-2, 1e-3  # duality gaps that end a solve
-MINING_QUANTILE = 0.03  # mining places parts where the root responds as it does on all but this share of positives
+POSITIVE_QUANTILE, SUPPORT_QUANTILE = 0.02, 0.25
+FEW_OBJECTS = 20  # with this many, unseen objects may score a whole standard deviation below the seen ones
 
 
 class Method(Stage):
@@ -81,14 +82,25 @@ def _adopt(state: State, component: Component, problem: Problem, solution: Solut
     component.set_weights(solution.weights[0], solution.biases[0])
     cache.duals[problem.index] = solution.duals[0]
     cache.prune(solution.scores[0])
-    if component.parts is not None and (problem.signs > 0).any():
-        component.parts.threshold.copy_(root_responses(component, problem).quantile(MINING_QUANTILE))
+    if component.parts is not None and state.settings.cascade:
+        # Parts are placed where the root responds as it does on nearly all positives, or on most support vectors.
+        supports = problem.only((problem.signs < 0) & (solution.duals[0] > 0))
+        hard = root_responses(component, supports)
+        threshold = passing(root_responses(component, problem.only(problem.signs > 0)), POSITIVE_QUANTILE)
+        component.parts.threshold.copy_(threshold.minimum(hard.quantile(SUPPORT_QUANTILE)) if len(hard) else threshold)
+
+
+def passing(scores: Tensor, quantile: float) -> Tensor:
+    """A threshold that all but a `quantile` of unseen objects should pass, given what the seen ones score."""
+    if len(scores) < 2:
+        return scores.new_tensor(-math.inf)
+    return scores.quantile(quantile) - scores.std() * FEW_OBJECTS / len(scores)
 
 
 def root_responses(component: Component, problem: Problem) -> Tensor:
-    """The root filter's part of each positive's score."""
+    """The root filter's part of each example's score."""
     root = F.pad(component.root.flatten(), (0, problem.rows.shape[1] - component.root.numel()))
-    return row_products(problem.rows, problem.index[problem.signs > 0], root[None])[0]
+    return row_products(problem.rows, problem.index, root[None])[0]
 
 
 def refit(state: State, labels: Iterable[int] | None = None, tolerance: float = ROUGH) -> None:

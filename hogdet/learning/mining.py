@@ -1,9 +1,10 @@
 """Choosing negatives: at random to begin with, and then the hardest (thesis 3.2.1)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from hogdet.data.classes import of_class
 from hogdet.learning.cache import keys_of
@@ -27,12 +28,12 @@ def add_hard(state: State, numbers: Sequence[int], per_image: int, interval: int
         new = [key.tobytes() not in known[windows.component] for key in keys_of(scan, windows, batch).numpy()]
         return windows[windows.grids.new_tensor(new, dtype=torch.bool)]
 
-    found: list[Examples] = []
-    for scan, batch in _scans(state, numbers, interval):
+    def choose(scan: Scan, batch: list[int]) -> list[Windows]:
         windows = [_background(state, scan, w[w.scores > HARD], batch) for w in scan.score(scan.everywhere())]
         windows = [unknown(scan, w, batch) if len(w) else w for w in _highest(scan, windows, 3 * per_image)]
-        found += extract(scan, _highest(scan, windows, per_image), batch)
-    store(state, -1, found)
+        return _highest(scan, windows, per_image)
+
+    _add(state, choose, numbers, interval)
 
 
 def add_random(state: State, count: int) -> None:
@@ -40,19 +41,25 @@ def add_random(state: State, count: int) -> None:
     count = min(count, *(cache.room // 2 for cache in state.caches.values()))
     numbers = range(min(RANDOM_IMAGES, count, len(state.samples)))
     per_image = count // len(numbers)
+
+    def choose(scan: Scan, batch: list[int]) -> list[Windows]:
+        drawn = [_draw(state, scan, w, batch, 8 * per_image) for w in scan.everywhere() if not w.mirrored]
+        return [_highest(scan, [_background(state, scan, w, batch)], per_image)[0] for w in drawn]
+
     for chunk in chunks(numbers):
-        found: list[Examples] = []
-        for scan, batch in _scans(state, chunk, RANDOM_INTERVAL):
-            drawn = [_draw(state, scan, w, batch, 8 * per_image) for w in scan.everywhere() if not w.mirrored]
-            chosen = [_highest(scan, [_background(state, scan, w, batch)], per_image)[0] for w in drawn]
-            found += extract(scan, chosen, batch)
-        store(state, -1, found)
+        _add(state, choose, chunk, RANDOM_INTERVAL)
 
 
-def _scans(state: State, numbers: Sequence[int], interval: int) -> Iterator[tuple[Scan, list[int]]]:
-    for batch, images in state.batches(ranks.share(numbers)):
-        if levels := Scan.all_levels(state.model, images, interval):
-            yield Scan(state.model, images, levels, interval), batch
+def _add(
+    state: State, choose: Callable[[Scan, list[int]], list[Windows]], numbers: Sequence[int], interval: int
+) -> None:
+    def visit(batch: list[int], images: list[Tensor]) -> list[Examples]:
+        if not (levels := Scan.all_levels(state.model, images, interval)):
+            return []
+        scan = Scan(state.model, images, levels, interval)
+        return extract(scan, choose(scan, batch), batch)
+
+    store(state, -1, [examples for found in state.map(visit, ranks.share(numbers)) for examples in found])
 
 
 def _draw(state: State, scan: Scan, windows: Windows, batch: list[int], count: int) -> Windows:

@@ -27,7 +27,7 @@ def _finish() -> Recipe:
 
 
 def _screens() -> Recipe:
-    return {"screens": AddScreens(), "mining_cascade": Cascade()}
+    return {"screens": AddScreens(), "mining_cascade": Cascade(0.05)}
 
 
 def _roots() -> Recipe:
@@ -60,7 +60,7 @@ def default() -> Recipe:
 
 def thorough() -> Recipe:
     """More rounds, which mixtures and parts on hard classes repay."""
-    more = {"mine_3": Mine(400), "relabel_4": Relabel(), "second_cascade": Cascade(), "mine_4": Mine(600)}
+    more = {"mine_3": Mine(400), "relabel_4": Relabel(), "mine_4": Mine(600)}
     return {**_roots(), **more, "relabel_5": Relabel(), **_parts(5, 200), **_finish()}
 
 

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from hogdet.learning.examples import objects_in
-from hogdet.learning.latent import best_in_groups
+from hogdet.learning.examples import over_objects
+from hogdet.learning.latent import Objects, best_in_groups
 from hogdet.learning.state import Stage, State
 from hogdet.models import Component, Regressor
 from hogdet.models.refinement import box_units, mirror_shifts
@@ -28,18 +29,9 @@ class RegressBoxes(Stage):
 
     def __call__(self, state: State) -> None:
         coarse, device = state.model.coarse_features, state.model.device
-        seen: dict[Component, tuple[list[Tensor], list[Tensor]]] = {c: ([], []) for c in state.model.components}
-        for objects, batch in objects_in(state, state.with_objects(), interval=5):
-            scan, (windows, owners, _) = objects.scan, objects.candidates("all", OVERLAP)
-            windows = scan.score(windows, cascade=False)
-            masks = best_in_groups([w.scores for w in windows], owners, self.per_box)
-            windows = [w[mask] for w, mask in zip(windows, masks, strict=True)]
-            for w, rows, owner, mask in zip(windows, root_bytes(scan, coarse, windows), owners, masks, strict=True):
-                boxes, numbers = scan.boxes(w), torch.tensor(batch, device=device)[scan.image[w.grids]]
-                shifts = mirror_shifts((objects.boxes[owner[mask]] - boxes) / box_units(boxes), w.mirrored)
-                seen[w.component][0].append(rows)
-                seen[w.component][1].append(torch.column_stack([numbers, shifts, part_shifts(w)]))
-        for component, (pieces, values) in seen.items():
+        found = over_objects(state, self._examples, state.with_objects(), interval=5)
+        for component in state.model.components:
+            pieces, values = ([example[i] for example in found if example[0] is component] for i in (1, 2))
             no_rows = torch.zeros(0, math.prod(component.size) * coarse.depth, dtype=torch.uint8, device=device)
             no_values = torch.zeros(0, 5 + 2 * component.part_count, device=device)
             rows = torch.cat([no_rows, *ranks.pool(pieces, no_rows)])
@@ -47,6 +39,19 @@ class RegressBoxes(Stage):
             order = table[:, 0].argsort(stable=True)[:MOST]  # by image, whichever batch or process it was in
             if len(order):
                 component.regressor = self._fit(state, component, rows[order], table[order, 5:], table[order, 1:5])
+
+    def _examples(self, objects: Objects, batch: list[int]) -> list[tuple[Any, ...]]:
+        """For each view: its component, HOG bytes, and rows of (sample number, 4 target shifts, part shifts)."""
+        scan, (windows, owners, _) = objects.scan, objects.candidates("all", OVERLAP)
+        windows = scan.score(windows, cascade=False)
+        masks = best_in_groups([w.scores for w in windows], owners, self.per_box)
+        windows = [w[mask] for w, mask in zip(windows, masks, strict=True)]
+        features, examples = root_bytes(scan, scan.model.coarse_features, windows), []
+        for w, rows, owner, mask in zip(windows, features, owners, masks, strict=True):
+            boxes, numbers = scan.boxes(w), w.grids.new_tensor(batch)[scan.image[w.grids]]
+            shifts = mirror_shifts((objects.boxes[owner[mask]] - boxes) / box_units(boxes), w.mirrored)
+            examples.append((w.component, rows, torch.column_stack([numbers, shifts, part_shifts(w)])))
+        return examples
 
     def _fit(self, state: State, component: Component, rows: Tensor, moves: Tensor, shifts: Tensor) -> Regressor:
         coarse = state.model.coarse_features

@@ -5,6 +5,7 @@ descends that smooth function by L-BFGS, over just the examples near the margin.
 says when to stop. Everything is a matrix product or elementwise, with a leading dimension of one row for each C.
 """
 
+import logging
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,10 +17,14 @@ from torch import Tensor
 
 from hogdet.ops.rows import row_products, row_sums
 
-ROUNDS = 60
+log = logging.getLogger(__name__)
+
+ROUNDS = 100
 STEPS = 8  # of L-BFGS in a round
 HISTORY = 10
 NEAR = 0.1  # examples this far on the safe side of the margin still take part in a round
+NEXT_NEAREST = 256  # and so do this many more
+RIPE = 3.0  # duals are renewed once the descent has nearly settled on the last ones
 STIFFNESS = 3.0  # of the smoothed hinge, over the examples' mean squared distance from their mean
 BOUND_COST, BOUND_STIFFNESS = 100.0, 100.0
 
@@ -134,31 +139,32 @@ def solve(
     duals = torch.minimum(F.pad(duals, bounds), costs)
     everything = torch.arange(len(margins.targets), device=C.device)
     history: _History = deque(maxlen=HISTORY)
+    hinge = _Hinge(duals, stiffness, margins.targets - margins(parameters, everything), costs)
     for round_ in range(ROUNDS + 1):
-        slack = margins.targets - margins(parameters, everything)
-        objectives = parameters[:, :-1].square().sum(1) / 2 + (costs * slack.relu()).sum(1)
-        smoothed = _pull(duals, stiffness, slack, costs)
-        gradient = F.pad(parameters[:, :-1], (0, 1)) - margins.transposed(smoothed, everything)
-        gaps = (costs * slack.relu() - smoothed * slack).sum(1) + gradient.square().sum(1) / 2
-        if round_ == ROUNDS or (gaps <= tolerance * objectives).all():
+        objectives = parameters[:, :-1].square().sum(1) / 2 + (costs * hinge.slack.relu()).sum(1)
+        duals = hinge.pull()
+        gradient = F.pad(parameters[:, :-1], (0, 1)) - margins.transposed(duals, everything)
+        # The gap has one part that descent closes, and one that new duals close.
+        descent_gap, dual_gap = gradient.square().sum(1) / 2, (costs * hinge.slack.relu() - duals * hinge.slack).sum(1)
+        if round_ == ROUNDS or (descent_gap + dual_gap <= tolerance * objectives).all():
             break
-        if round_:
-            duals, smoothed = smoothed, _pull(smoothed, stiffness, slack, costs)
-            gradient -= margins.transposed(smoothed - duals, everything)
-        near = (duals + stiffness * (slack + NEAR) > 0).any(0) | F.pad(problem.signs > 0, bounds, value=True)
-        near[(slack.amax(0) - 1e9 * near).topk(min(len(near), 64)).indices] = True
-        hinge = _Hinge(duals[:, near], stiffness[near], slack[:, near], costs[:, near])
-        parameters = _descend(margins, everything[near], hinge, parameters, gradient, history)
-    scores = (1 - slack[:, : margins.count]) * problem.signs
-    return Solution(*margins.weights(parameters), smoothed[:, : margins.count], scores, objectives)
+        if (ripe := descent_gap < RIPE * dual_gap).any():
+            hinge.duals = torch.where(ripe[:, None], duals, hinge.duals)
+            gradient -= margins.transposed(hinge.pull() - duals, everything)
+        near = (hinge.pull(-NEAR) > 0).any(0) | F.pad(problem.signs > 0, bounds, value=True)
+        near[(hinge.slack.amax(0) - 1e9 * near).topk(min(len(near), NEXT_NEAREST)).indices] = True
+        some = _Hinge(hinge.duals[:, near], stiffness[near], hinge.slack[:, near], costs[:, near])
+        step = _descend(margins, everything[near], some, parameters, gradient, history) - parameters
+        # The examples that sat the round out may object to how far it went.
+        rates = margins(step, everything)
+        length = _line_search(hinge, rates, parameters[:, :-1], step[:, :-1])
+        parameters, hinge.slack = parameters + length * step, hinge.slack - length * rates
+    log.debug("solved in %d rounds, to a relative gap of %.1e", round_, ((descent_gap + dual_gap) / objectives).max())
+    scores = (1 - hinge.slack[:, : margins.count]) * problem.signs
+    return Solution(*margins.weights(parameters), duals[:, : margins.count], scores, objectives)
 
 
 _History = deque[tuple[Tensor, Tensor, Tensor]]  # (step, change of gradient, 1 / their product)
-
-
-def _pull(duals: Tensor, stiffness: Tensor, slack: Tensor, costs: Tensor) -> Tensor:
-    """The slope of the smoothed hinge."""
-    return torch.minimum((duals + stiffness * slack).relu(), costs)
 
 
 @dataclass
@@ -171,7 +177,8 @@ class _Hinge:
     costs: Tensor
 
     def pull(self, moved: Tensor | float = 0) -> Tensor:
-        return _pull(self.duals, self.stiffness, self.slack - moved, self.costs)
+        """Its slope, once the margins have `moved`."""
+        return torch.minimum((self.duals + self.stiffness * (self.slack - moved)).relu(), self.costs)
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:

@@ -30,8 +30,9 @@ class Truncate(Method):
     iterative: bool = False
 
     def __post_init__(self) -> None:
-        if not (0 < self.root_share <= 1 and 0 < self.part_share <= 1):
-            raise HogdetError("root_share and part_share must be above 0 and at most 1")
+        super().__post_init__()
+        if max(self.root_share, self.part_share) > 1:
+            raise HogdetError("root_share and part_share must be at most 1")
 
     def solve(self, component: Component, problem: Problem, C: Tensor, duals: Tensor, tolerance: float) -> Solution:
         columns, weights = component.filter_columns(), component.weights()
@@ -66,6 +67,7 @@ class L1(Method):
     steps: int = 200
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.loss not in ("squared_hinge", "logistic"):
             raise HogdetError(f"loss={self.loss} is not squared_hinge or logistic")
 

@@ -1,8 +1,8 @@
 """What the stages of training hand on to each other."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,11 +10,13 @@ from torch import Tensor
 from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
 from hogdet.data.loading import Loader
+from hogdet.errors import HogdetError
 from hogdet.learning.cache import Cache
 from hogdet.learning.settings import Settings
 from hogdet.learning.solver import Problem, Solution, solve
 from hogdet.models import Component, Detector
 
+R = TypeVar("R")
 Solver = Callable[[Component, Problem, Tensor, Tensor, float], Solution]
 
 
@@ -82,13 +84,15 @@ class State:
         self.caches[component] = Cache(component, negatives, self.positives(component.label))
         return self.caches[component]
 
-    def batches(self, numbers: Sequence[int]) -> Iterator[tuple[list[int], list[Tensor]]]:
-        """The numbered samples' images, in order, a batch at a time."""
-        done = 0
-        for _, images in self.loader.batches([self.samples[n] for n in numbers], self.model.max_scale):
-            yield list(numbers[done : done + len(images)]), images
-            done += len(images)
-            self.progress(len(images))
+    def map(self, function: Callable[[list[int], list[Tensor]], R], numbers: Sequence[int]) -> list[R]:
+        """`function(sample numbers, images)` for each batch of these samples. Calls may overlap."""
+        samples, results = [self.samples[n] for n in numbers], []
+        for count, result in self.loader.map(
+            lambda places, images: function([numbers[place] for place in places], images), samples, self.model.max_scale
+        ):
+            results.append(result)
+            self.progress(count)
+        return results
 
     def generator(self, purpose: int) -> torch.Generator:
         """Random numbers that depend only on the seed and the `purpose`."""
@@ -96,7 +100,12 @@ class State:
 
 
 class Stage:
-    """One step of a recipe. Calling it advances the state."""
+    """One step of a recipe, as a dataclass of its options. Calling it advances the state."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if type(value) in (int, float) and not value > 0:
+                raise HogdetError(f"{type(self).__name__}: {name}={value} must be above 0")
 
     def __call__(self, state: State) -> None:
         raise NotImplementedError

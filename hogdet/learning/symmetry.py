@@ -13,7 +13,8 @@ log = logging.getLogger(__name__)
 
 STARTS = 25
 SAMPLE = 2000  # positives that the clustering looks at
-LOPSIDED = 0.05  # a class whose positives share this much of their asymmetry gets mirrored pairs
+LOPSIDED = 0.1  # positives that share this much of their asymmetry face left or right
+PAIR_BOXES = 100  # with fewer, folding makes better use of them
 ONE_WAY = 0.97, 20  # a class in which this share of at least so many positives face one way is never mirrored
 
 
@@ -25,10 +26,11 @@ def settle_symmetry(state: State, label: int) -> None:
     turned, shared = zip(*(_sides(state, component) for component in components), strict=True)
     count = sum(map(len, turned))
     agreeing = sum(max(int(some.sum()), int((~some).sum())) for some in turned) / count
-    log.debug("%s: %.3f of the asymmetry is shared, %.2f face one way", label, max(shared), agreeing)
     if symmetry is None:
-        one_way = agreeing >= ONE_WAY[0] and count >= ONE_WAY[1] and max(shared) > LOPSIDED
-        symmetry = "none" if one_way else "pair" if max(shared) > LOPSIDED and count >= 100 else "folded"
+        lopsided = max(shared) > LOPSIDED
+        one_way = lopsided and agreeing >= ONE_WAY[0] and count >= ONE_WAY[1]
+        paired = count >= PAIR_BOXES and (lopsided or len(components) > 1)
+        symmetry = "none" if one_way else "pair" if paired else "folded"
         log.info("  %s: symmetry=%s", state.model.classes[label], symmetry)
     for component, some in zip(components, turned, strict=True):
         component.symmetry = symmetry

@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from hogdet.data import from_torch
 from hogdet.data.loading import Loader
 from hogdet.errors import HogdetError
-from hogdet.learning import checkpoints, recipes
-from hogdet.learning.cascade import Cascade
+from hogdet.learning import cascade, checkpoints, recipes
 from hogdet.learning.codebook import learn_codebooks
 from hogdet.learning.latent import Objects
 from hogdet.learning.planning import Plan, plan
 from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import blank_model
 from hogdet.learning.state import Stage, State
-from hogdet.models import Detector, load, merge, save
+from hogdet.models import Detector, Parts, load, merge, save
 from hogdet.ops import ranks
 
 log = logging.getLogger(__name__)
@@ -161,13 +161,19 @@ def _follow(state: State, stages: Sequence[Stage], run: _Folder) -> Detector:
 
 
 @torch.no_grad()
-def learn_cascade(model: Detector, dataset: Any, names: Sequence[str] | None = None, **options: float) -> None:
-    """Set the cascade thresholds of a part model, such as an imported one, from the objects in a dataset.
+def learn_cascade(model: Detector, dataset: Any, names: Sequence[str] | None = None, quantile: float = 0.01) -> None:
+    """Have a part model, such as an imported one, place parts only where all but a `quantile` of objects would be.
 
-    `dataset` and `names` are as for `fit`, and `options` are those of the `Cascade` stage.
+    `dataset` and `names` are as for `fit`.
     """
     samples = [sample for sample in from_torch(dataset, names) if not set(sample.labels).isdisjoint(model.classes)]
     if not samples:
         raise HogdetError(f"the dataset has no box of {', '.join(model.classes)}")
-    batches = (Objects.find(model, *batch, interval=5) for batch in Loader(model.device).batches(samples))
-    Cascade(**options).learn(model, filter(None, batches))
+
+    def visit(places: list[int], images: list[Tensor]) -> list[tuple[cascade.Test, Tensor]]:
+        objects = Objects.find(model, [samples[place] for place in places], images, interval=5)
+        return cascade.responses(objects, Parts) if objects else []
+
+    found = [pair for _, pairs in Loader(model.device).map(visit, samples, model.max_scale) for pair in pairs]
+    for parts, threshold in cascade.thresholds(model, found, quantile):
+        parts.threshold.copy_(threshold)

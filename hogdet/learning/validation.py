@@ -6,8 +6,10 @@ The cache makes this cheap: leaving out a fold of images is one warm-started sol
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
+from torch import Tensor
 
 from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
@@ -68,12 +70,15 @@ def held_out(state: State, most: int, factors: Sequence[float] = (1,), interval:
         model.interval = interval or model.interval
         places = {number: len(samples) + place for place, number in enumerate(scanned)}
         samples += [state.samples[number] for number in scanned]
-        for batch, images in state.batches(ranks.share(scanned)):
-            candidates = model.candidates(images, [FLOOR] * len(model.classes))
-            found.append(candidates._replace(images=torch.tensor([places[n] for n in batch])[candidates.images]))
+        found += state.map(partial(_candidates, model, places), ranks.share(scanned))
     pooled, count = _pooled(found), len(state.model.classes)
     shifted = (pooled._replace(labels=pooled.labels - k * count) for k in range(len(factors)))
     return [HeldOut(samples, candidates) for candidates in shifted] if samples else []
+
+
+def _candidates(model: Detector, places: dict[int, int], batch: list[int], images: list[Tensor]) -> Candidates:
+    found = model.candidates(images, [FLOOR] * len(model.classes))
+    return found._replace(images=torch.tensor([places[number] for number in batch])[found.images])
 
 
 def _without(state: State, left_out: list[int], factors: Sequence[float]) -> Detector:

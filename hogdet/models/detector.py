@@ -22,6 +22,7 @@ from hogdet.models.refinement import rescore
 from hogdet.models.scan import Scan
 from hogdet.models.templates import Templates
 from hogdet.ops.devices import batches, upload
+from hogdet.ops.workers import ahead, side_by_side
 
 
 class Detector(Templates):
@@ -52,18 +53,25 @@ class Detector(Templates):
 
     def forward(self, images: Tensor | list[Tensor]) -> list[Detections]:
         thresholds = [(self.score_thresh - c.offset) / c.gain for c in self.categories]
-        return self._detect(images, thresholds, self.detections_per_img)
+        found = self._detect(images, thresholds, self.detections_per_img)
+        return [{name: upload(field, self.device) for name, field in one.items()} for one in found]
 
     def detect_all(self, images: Tensor | list[Tensor]) -> list[Detections]:
-        """Everything that is not plain background, as evaluation needs, whatever `score_thresh` is."""
+        """Everything that is not plain background, as evaluation needs, whatever `score_thresh` is; on the host."""
         return self._detect(images, [FLOOR] * len(self.categories), limit=2**31)
 
     def _detect(self, images: Tensor | list[Tensor], thresholds: list[float], limit: int) -> list[Detections]:
-        results = []
-        for batch in batches(as_image_list(images), lambda image: self.scanned_pixels(image.shape[1:]), self.device):
+        def detect(batch: list[Tensor]) -> list[Detections]:
             found = survivors(self.candidates(batch, thresholds), self.categories, limit)
-            results += by_image(found, self.categories, len(batch), thresholds, limit)
-        return [{name: upload(field, self.device) for name, field in result.items()} for result in results]
+            return by_image(found, self.categories, len(batch), thresholds, limit)
+
+        def pixels(image: Tensor) -> float:
+            return self.scanned_pixels(image.shape[1:])
+
+        images = as_image_list(images)
+        groups = list(batches(images, pixels, self.device))
+        together = side_by_side(self.device, len(groups), max(map(pixels, images), default=0))
+        return [one for found in (ahead if together else map)(detect, groups) for one in found]
 
     @torch.no_grad()
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:

@@ -1,5 +1,6 @@
 """Choosing a device, and how much work to give it at a time."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -33,6 +34,17 @@ def free_memory(device: torch.device) -> int:
         return psutil.virtual_memory().available
     spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + spare
+
+
+def peak_memory(device: torch.device) -> int:
+    """The most bytes that this process has used."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:

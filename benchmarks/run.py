@@ -1,0 +1,43 @@
+"""Check hogdet, time it beside its peers, and write benchmarks/results/<hardware>.md. Run it on an idle machine."""
+
+import argparse
+import os
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import cv2
+from sections import SECTIONS, Setup
+from timing import ROOT, hardware
+
+import hogdet
+from hogdet.ops.devices import choose_device
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with inria/, faces/ and voc-release5/")
+    parser.add_argument("--device")
+    parser.add_argument("--runs", type=Path, default=ROOT / "outputs/benchmarks", help="trained models are kept here")
+    parser.add_argument("--voc", type=Path, help="VOC2007, for the 20-class timing")
+    parser.add_argument("--voc-models", type=Path, help="voc-release5's 20 .mat files, for the same")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, help="print these sections, and write no file")
+    options = parser.parse_args()
+    device = choose_device(options.device)
+    setup = Setup(options.data.resolve(), options.runs.resolve(), device, options.voc, options.voc_models)
+    setup.runs.mkdir(parents=True, exist_ok=True)
+    versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "numba", "scikit-image"))
+    parts = [f"# {hardware(device)}\n\nWritten by `benchmarks/run.py`, with {versions} and OpenCV {cv2.__version__}.\n"]
+    os.environ["HOGDET_BACKEND"] = "kernels"
+    with hogdet.backend("kernels"):
+        for name in options.only or SECTIONS:
+            if section := SECTIONS[name](setup):
+                print(section, flush=True)
+                parts.append(section)
+    if not options.only:
+        name = re.sub(r"\W+", "-", hardware(device).lower())
+        (ROOT / "benchmarks" / "results" / f"{name}.md").write_text("\n".join(parts))
+
+
+if __name__ == "__main__":
+    main()

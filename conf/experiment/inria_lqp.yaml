@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - inria_root
+  - _self_
+
+features: lqp

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - inria_root
+  - override /rescore: quadratic

@@ -1,0 +1,134 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from hydra import compose, initialize_config_dir
+from hydra.core.hydra_config import HydraConfig
+
+import hogdet
+from hogdet.cli import evaluate, train
+
+ROOT = Path(__file__).parents[2]
+SMALL = ["dataset.train_images=24", "dataset.test_images=8", "cache_size=1500", "device=cpu"]
+
+
+def command(script, folder, *overrides):
+    return [sys.executable, str(ROOT / script), f"hydra.run.dir={folder}", *overrides]
+
+
+@pytest.fixture
+def call(tmp_path):
+    """Runs a command's main function in this process."""
+
+    def run(module, *overrides, folder=tmp_path):
+        with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+            name = "train" if module is train else "eval"
+            config = compose(name, [*overrides, f"hydra.runtime.output_dir={folder}"], return_hydra_config=True)
+        HydraConfig.instance().set_config(config)
+        return module.run(config)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    result = subprocess.run(command("train.py", folder, *SMALL, "parts=2", "det=true"), capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return folder, result.stdout
+
+
+def test_training_reports_and_leaves_its_results(finished):
+    folder, output = finished
+    assert all(
+        text in output for text in ("robot: objective", "negatives", "s left", "synthetic test, robot: 11-point")
+    )
+    names = {"detections.png", "precision_recall.png", "recall_fppi.png", "det.png", "coco_results.json"}
+    assert names | {"comp4_det_test_robot.txt"} == set(os.listdir(folder / "test"))
+    metrics = json.loads((folder / "metrics.json").read_text())["test"]
+    assert metrics["ap_area"] > 60 and metrics["coco"]["ap50"] > 60
+    assert metrics["det"]["robot"]["miss_rate_at_1e-4"] < 0.5
+
+
+def test_evaluation_needs_only_the_model_file(finished, tmp_path):
+    overrides = f"checkpoint={finished[0] / 'model.safetensors'}", "dataset.test_images=8", "device=cpu"
+    subprocess.run(command("eval.py", tmp_path, *overrides), check=True, capture_output=True)
+    ours, theirs = (json.loads((folder / "metrics.json").read_text())["test"] for folder in (tmp_path, finished[0]))
+    assert ours["classes"] == theirs["classes"]
+
+
+def assert_same_weights(folder, other):
+    a, b = (hogdet.load(f / "model.safetensors").state_dict() for f in (folder, other))
+    torch.testing.assert_close(a, b, atol=0, rtol=0)
+
+
+def test_a_killed_run_resumes_to_the_same_model(finished, tmp_path):
+    arguments = command("train.py", tmp_path, *SMALL, "parts=2")
+    for stop, stage in ((signal.SIGKILL, "stage 5 of"), (signal.SIGTERM, "stage 12 of")):
+        with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+            next(line for line in process.stdout if stage in line)
+            time.sleep(0.05)
+            process.send_signal(stop)
+        assert not (tmp_path / "model.safetensors").exists()
+    assert "resuming at stage 1" in subprocess.run(arguments, check=True, capture_output=True, text=True).stdout
+    assert_same_weights(tmp_path, finished[0])
+
+
+def test_two_ranks_reach_the_result_of_one(finished, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    for script, folder, overrides in [
+        ("train.py", tmp_path, [*SMALL, "parts=2"]),
+        ("eval.py", tmp_path / "again", [f"checkpoint={tmp_path / 'model.safetensors'}", *SMALL[1::2]]),
+    ]:
+        result = subprocess.run(
+            torchrun + command(script, folder, *overrides)[1:], capture_output=True, env=environment, timeout=300
+        )
+        assert result.returncode == 0, result.stderr.decode()
+        ours, theirs = (json.loads((f / "metrics.json").read_text())["test"] for f in (folder, finished[0]))
+        assert ours["images"] == 8 and ours["ap11"] == pytest.approx(theirs["ap11"], abs=0.3)
+
+
+def test_sweepers_get_the_validation_ap_and_never_the_test_ap(call, tmp_path):
+    found = call(train, *SMALL, "features=hog", "dataset.val=0.3", "coco=false", folder=tmp_path / "a")
+    assert found == json.loads((tmp_path / "a" / "metrics.json").read_text())["val"]["ap11"]
+    found = call(train, *SMALL, "features=hog", "dataset.test=false", folder=tmp_path / "b")
+    assert found == json.loads((tmp_path / "b" / "metrics.json").read_text())["held_out_ap11"]["robot"]
+
+
+def test_a_dry_run_stops_at_a_sheet_of_samples(call, tmp_path):
+    assert call(train, *SMALL, "dry_run=true") is None
+    assert os.listdir(tmp_path) == ["samples.png"]
+
+
+@pytest.mark.parametrize("experiment", sorted(path.stem for path in (ROOT / "conf" / "experiment").glob("*.yaml")))
+def test_every_experiment_trains(call, experiment):
+    small = ["dataset=synthetic", "dataset.train_images=12", "dataset.test=false", "classes=null", "cache_size=600"]
+    assert (
+        0 <= call(train, f"experiment={experiment}", *small, "device=cpu", "window_area=1500", "max_scale=0.7") <= 100
+    )
+
+
+@pytest.mark.parametrize(
+    ("module", "overrides", "message"),
+    [
+        (train, ["dataset=inria"], "dataset.root= is required"),
+        (train, ["dataset=inria", "dataset.root=nowhere"], "root=nowhere: no such folder"),
+        (train, ["device=cuda:99"], "torch finds"),
+        (train, ["method=wt", "stages.method.root_share=2"], "root_share"),
+        (train, [*SMALL, "stages.mine_1.images=-3"], "images=-3"),
+        (evaluate, [], "checkpoint= is required"),
+        (evaluate, ["checkpoint=nothing.safetensors"], "no model file nothing.safetensors"),
+    ],
+)
+def test_mistakes_get_one_line(call, module, overrides, message):
+    with pytest.raises(SystemExit, match=f"^error: .*{message}") as caught:
+        call(module, *overrides)
+    assert "\n" not in str(caught.value)
