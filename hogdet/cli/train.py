@@ -27,9 +27,9 @@ register()
 def run(config: DictConfig) -> float | None:
     """Train and evaluate. Returns the 11-point AP on the validation split, or else on held-out training images."""
     with jobs.job(config) as (device, folder):
-        began, values = time.perf_counter(), OmegaConf.to_container(config, resolve=True)
-        assert isinstance(values, dict)
-        settings = Settings(**{field.name: values[field.name] for field in fields(Settings)})
+        began, names = time.perf_counter(), [field.name for field in fields(Settings)]
+        values = OmegaConf.to_container(OmegaConf.masked_copy(config, names), resolve=True)
+        settings = Settings(**values)  # type: ignore[arg-type]
         settings.device = str(device)
         stages = [hydra.utils.instantiate(node, _convert_="all") for node in config.stages.values() if node]
         splits = jobs.read_splits(config, seed=config.seed)
@@ -37,7 +37,8 @@ def run(config: DictConfig) -> float | None:
         for line in planned.report():
             log.info("%s", line)
         if config.dry_run:
-            return _show_samples(planned, folder / "samples.png", splits.name)
+            _show_samples(planned, folder / "samples.png", splits.name)
+            return None
         overrides = [text for text in HydraConfig.get().overrides.task if not text.startswith("dataset.root")]
         model = train(planned, stages, folder, dataset=splits.name, overrides=overrides, seed=config.seed)
         seconds, held_out = time.perf_counter() - began, model.info.get("held_out_ap11", {})

@@ -16,7 +16,7 @@ from hogdet.models import Category
 
 log = logging.getLogger(__name__)
 
-RULES = ("own", 0.5), ("own", 0.3), ("iou", 0.3), ("own", 0.7), ("iou", 0.5)  # the first is the usual best
+RULES = ("own", 0.5), ("own", 0.4), ("iou", 0.3), ("own", 0.7), ("iou", 0.5)  # the first is the usual best
 PRIOR_GAIN, PRIOR_OFFSET, PRIOR_SPREAD = 4.0, 1.0, 3.0  # of the log-odds, as a function of the margin
 WORTHWHILE = 0.5  # AP points by which a choice must beat the default
 

@@ -17,6 +17,7 @@ from hogdet.models.vectors import vectors
 from hogdet.ops import ranks
 
 R = TypeVar("R")
+View = tuple[Component, bool]  # a component, and whether it is mirrored
 
 CHUNK = 64  # images whose examples are stored together
 
@@ -84,14 +85,14 @@ def revisit(state: State, components: Iterable[Component], place_parts: bool = F
     """Extract the components' examples again from their keys, with parts as they were or placed afresh."""
     caches = {component: state.caches[component] for component in components}
     for interval in sorted({i for cache in caches.values() for i in cache.keys[cache.used(), INTERVAL].tolist()}):
-        slots = {}
+        slots: dict[View, Tensor] = {}
         for component, cache in caches.items():
             used = cache.used()[cache.keys[cache.used(), INTERVAL] == interval]
             slots |= {(component, m): used[cache.keys[used, MIRRORED] == m] for m in component.orientations}
         _revisit(state, slots, interval, place_parts)
 
 
-def _revisit(state: State, slots: dict[tuple[Component, bool], Tensor], interval: int, place_parts: bool) -> None:
+def _revisit(state: State, slots: dict[View, Tensor], interval: int, place_parts: bool) -> None:
     owners = {view: state.caches[view[0]].keys[mine, SAMPLE] for view, mine in slots.items()}
 
     def visit(batch: list[int], images: list[Tensor]) -> None:
@@ -107,7 +108,7 @@ def _revisit(state: State, slots: dict[tuple[Component, bool], Tensor], interval
 
 
 def _find(
-    state: State, keys: dict[tuple[Component, bool], Tensor], batch: list[int], images: list[Tensor], interval: int
+    state: State, keys: dict[View, Tensor], batch: list[int], images: list[Tensor], interval: int
 ) -> tuple[Scan, list[Windows]]:
     """A scan of just the levels that the keys name, and their windows in it."""
     levels: dict[tuple[int, int], int] = {}

@@ -26,6 +26,7 @@ NEAR = 0.1  # examples this far on the safe side of the margin still take part i
 NEXT_NEAREST = 256  # and so do this many more
 RIPE = 3.0  # duals are renewed once the descent has nearly settled on the last ones
 STIFFNESS = 3.0  # of the smoothed hinge, over the examples' mean squared distance from their mean
+STIFFENING = 1.2  # with each renewal, which a large C needs
 BOUND_COST, BOUND_STIFFNESS = 100.0, 100.0
 
 
@@ -139,7 +140,7 @@ def solve(
     duals = torch.minimum(F.pad(duals, bounds), costs)
     everything = torch.arange(len(margins.targets), device=C.device)
     history: _History = deque(maxlen=HISTORY)
-    hinge = _Hinge(duals, stiffness, margins.targets - margins(parameters, everything), costs)
+    hinge = _Hinge(duals, stiffness.expand_as(costs), margins.targets - margins(parameters, everything), costs)
     for round_ in range(ROUNDS + 1):
         objectives = parameters[:, :-1].square().sum(1) / 2 + (costs * hinge.slack.relu()).sum(1)
         duals = hinge.pull()
@@ -150,10 +151,11 @@ def solve(
             break
         if (ripe := descent_gap < RIPE * dual_gap).any():
             hinge.duals = torch.where(ripe[:, None], duals, hinge.duals)
+            hinge.stiffness = hinge.stiffness * torch.where(ripe[:, None], STIFFENING, 1)
             gradient -= margins.transposed(hinge.pull() - duals, everything)
         near = (hinge.pull(-NEAR) > 0).any(0) | F.pad(problem.signs > 0, bounds, value=True)
         near[(hinge.slack.amax(0) - 1e9 * near).topk(min(len(near), NEXT_NEAREST)).indices] = True
-        some = _Hinge(hinge.duals[:, near], stiffness[near], hinge.slack[:, near], costs[:, near])
+        some = _Hinge(hinge.duals[:, near], hinge.stiffness[:, near], hinge.slack[:, near], costs[:, near])
         step = _descend(margins, everything[near], some, parameters, gradient, history) - parameters
         # The examples that sat the round out may object to how far it went.
         rates = margins(step, everything)

@@ -142,7 +142,7 @@ def _follow(state: State, stages: Sequence[Stage], run: _Folder) -> Detector:
     layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
     hidden = None if ranks.is_first() else True
     with tqdm(bar_format=layout, leave=False, smoothing=0, disable=hidden) as bar, logging_redirect_tqdm():
-        state.progress = lambda images: bar.update(min(images * ranks.count(), bar.total - bar.n))
+        state.progress = lambda images: bar.update(min(images * ranks.count(), (bar.total or 0) - bar.n))
         for stage in stages[state.stage :]:
             work = [later.work(state) for later in stages[state.stage :]]
             left = f", about {(time.perf_counter() - began) * sum(work) / done:.0f} s left" if done else ""

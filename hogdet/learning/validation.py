@@ -71,7 +71,7 @@ def held_out(state: State, most: int, factors: Sequence[float] = (1,), interval:
         places = {number: len(samples) + place for place, number in enumerate(scanned)}
         samples += [state.samples[number] for number in scanned]
         found += state.map(partial(_candidates, model, places), ranks.share(scanned))
-    pooled, count = _pooled(found), len(state.model.classes)
+    pooled, count = _pooled([Candidates.none(), *found]), len(state.model.classes)
     shifted = (pooled._replace(labels=pooled.labels - k * count) for k in range(len(factors)))
     return [HeldOut(samples, candidates) for candidates in shifted] if samples else []
 

@@ -20,7 +20,7 @@ from hogdet.models.postprocess import (
 )
 from hogdet.models.refinement import rescore
 from hogdet.models.scan import Scan
-from hogdet.models.templates import Templates
+from hogdet.models.templates import Category, Templates
 from hogdet.ops.devices import batches, upload
 from hogdet.ops.workers import ahead, side_by_side
 
@@ -95,7 +95,8 @@ def merge(*models: Detector) -> Detector:
     with_parts = [model for model in models if any(c.parts is not None for c in model.components)]
     if len({m.features.identity for m in models}) != 1 or len({m.part_features.identity for m in with_parts}) > 1:
         raise HogdetError("only models with the same features can be merged")
-    categories, components = [], []
+    categories: list[Category] = []
+    components = []
     for model in models:
         for component in model.components:
             component.label += len(categories)

@@ -42,7 +42,7 @@ def describe(model: Detector) -> dict[str, Any]:
 
 def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Detector:
     """The inverse of `describe` and `state_dict`."""
-    groups: dict[str, dict[str, Tensor]] = {}
+    groups: dict[str, dict[str, Any]] = {}
     for key, tensor in tensors.items():
         module, _, name = key.rpartition(".")
         groups.setdefault(module, {})[name] = tensor.float() if tensor.is_floating_point() else tensor

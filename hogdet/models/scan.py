@@ -151,7 +151,9 @@ class Scan:
             return replace(windows, moves=windows.moves.new_zeros(len(windows), windows.component.part_count))
         filters = oriented(self.model.part_features, parts.filters.float(), mirrored)
         costs = mirror_costs(parts.costs.float()) if mirrored else parts.costs.float()
-        scores, moves = place_parts(self.part_plane([windows]), filters, costs, self.anchors(windows))
+        plane = self.part_plane([windows])
+        assert plane is not None
+        scores, moves = place_parts(plane, filters, costs, self.anchors(windows))
         return replace(windows, scores=windows.scores + scores.sum(0), moves=moves.T.contiguous())
 
     def _add_bias(self, windows: Windows) -> Windows:
@@ -170,9 +172,8 @@ class Scan:
         if not windows:
             return None
         reach = REACH * (self._part_layout.shape[1] + 1)
-        rectangles = (
-            (self._part_corners(w) - reach, *(2 * (side + REACH) for side in w.component.size)) for w in windows
-        )
+        sizes = ([2 * (side + REACH) for side in w.component.size] for w in windows)
+        rectangles = ((self._part_corners(w) - reach, h, x) for w, (h, x) in zip(windows, sizes, strict=True))
         return self._describe(self.model.part_features, self._part_layout, rectangles, max(map(len, windows)))
 
     def _describe(

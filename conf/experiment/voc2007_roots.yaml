@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - override /dataset: voc
+  - override /recipe: thorough
+
+components: 3
+symmetry: pair
+parts: 0
+context: 1
+max_scale: 1.4
+J: 2
+
+stages:
+  choose_C: null
