@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -149,8 +149,7 @@ def _sample(name: str, entries: list[Entry], notes: Notes) -> Sample:
         return make_sample(name, partial(read_image, path), header.size, boxes, entries[0].id, path)
     size = header.size[0] + 2 * margin, header.size[1] + 2 * margin
     sample = make_sample(name, partial(_read_padded, path, margin), size, boxes, path=path)
-    sample.boxes.add_(margin)
-    return sample
+    return replace(sample, boxes=sample.boxes + margin, padded=True)
 
 
 def _read_padded(path: Path, margin: int) -> Tensor:

@@ -21,6 +21,7 @@ class Sample:
         crowd: bool `[N]`. A difficult box that covers many objects.
         id: The image's id in a COCO file, which COCO result files refer to.
         path: The file that the image comes from, if there is one.
+        padded: What lies around the boxes was made up, so a detector should not learn from it.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Sample:
     crowd: Tensor
     id: int | str | None = None
     path: Path | None = None
+    padded: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from statistics import fmean
 import numpy as np
 import scipy.optimize
 
+from hogdet.data.classes import positive_boxes
 from hogdet.evaluation import Matches, ap11, best_f1
 from hogdet.learning.fitting import refit
 from hogdet.learning.state import Stage, State
@@ -18,12 +19,13 @@ log = logging.getLogger(__name__)
 
 RULES = ("own", 0.5), ("own", 0.4), ("iou", 0.3), ("own", 0.7), ("iou", 0.5)  # the first is the usual best
 PRIOR_GAIN, PRIOR_OFFSET, PRIOR_SPREAD = 4.0, 1.0, 3.0  # of the log-odds, as a function of the margin
-WORTHWHILE = 0.5  # AP points by which a choice must beat the default
+LUCK = 15  # AP points that a choice may gain by chance, over the root of the number of objects
 
 
-def _choose(aps: list[float]) -> int:
+def _choose(aps: list[float], result: HeldOut, category: Category) -> int:
     """The first, unless another is clearly better."""
-    return max(range(len(aps)), key=lambda k: aps[k] - WORTHWHILE * (k > 0))
+    objects = sum(len(positive_boxes(sample, category.name)) for sample in result.samples)
+    return max(range(len(aps)), key=lambda k: aps[k] - (k > 0) * LUCK / math.sqrt(objects + 1))
 
 
 @dataclass
@@ -38,10 +40,11 @@ class ChooseC(Stage):
             return
         for label, category in enumerate(state.model.categories):
             aps = [max(result.ap(label, c) for c in _ruled(state, category)) for result in results]
-            state.notes.setdefault("early_ap", {})[category.name] = aps[_choose(aps)]
-            state.C[label] *= self.factors[_choose(aps)]
-            log.info("  %s: C=%.2g, with held-out AP %.1f", category.name, state.C[label], aps[_choose(aps)])
-            if _choose(aps):
+            best = _choose(aps, results[0], category)
+            state.notes.setdefault("early_ap", {})[category.name] = aps[best]
+            state.C[label] *= self.factors[best]
+            log.info("  %s: C=%.2g, with held-out AP %.1f", category.name, state.C[label], aps[best])
+            if best:
                 refit(state, [label])
 
     def work(self, state: State) -> int:
@@ -60,7 +63,8 @@ def best_rule(state: State, result: HeldOut, label: int) -> tuple[Category, floa
     """A class's category with its best suppression rule, and the area AP that gives."""
     choices = _ruled(state, state.model.categories[label])
     aps = [result.ap(label, choice) for choice in choices]
-    return choices[_choose(aps)], aps[_choose(aps)]
+    best = _choose(aps, result, choices[0])
+    return choices[best], aps[best]
 
 
 @dataclass

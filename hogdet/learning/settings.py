@@ -43,7 +43,7 @@ class Settings:
     symmetry: str | None = None
     parts: int | None = None
     window_area: float | None = None
-    context: float = 1.5
+    context: float | None = None
     max_scale: float | None = None
     interval: int = 10
     cascade: bool = True

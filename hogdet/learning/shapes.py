@@ -14,6 +14,7 @@ from hogdet.models import Category, Component, Detector
 from hogdet.models.checks import MAX_SIDE
 
 AREA_CELLS = 47, 64  # an object covers about 3,000 to 4,000 pixels, in cells of 8
+CONTEXT = 1.5  # cells around the object, on each side
 THINNEST = 1.5  # cells across an object
 ASPECT_SPAN = 1.9  # the ratio between the aspects of the boxes that one root can serve
 MOST_COMPONENTS, BOXES_PER_COMPONENT = 4, 4
@@ -36,13 +37,16 @@ def blank_model(
     symmetry = settings.symmetry or "pair"
     if not (features.can_mirror and part_features.can_mirror):
         symmetry = "none"
+    context = settings.context
+    if context is None:
+        context = 0 if any(sample.padded for sample in samples) else CONTEXT
     categories, components = [], []
     for label, name in enumerate(classes):
         boxes = torch.cat([positive_boxes(sample, name) for sample in samples])
         scales = []
         for sizes in _by_aspect((boxes[:, 2:] - boxes[:, :2]).flip(1) / settings.cell, settings.components):
             box = _box(sizes, settings)
-            size = [max(round(side + 2 * settings.context), 3) for side in box]
+            size = [max(round(side + 2 * context), 3) for side in box]
             if max(size) > MAX_SIDE:
                 raise HogdetError(f"{name!r} would need a root of {size} cells, and the limit is {MAX_SIDE} a side")
             components.append(Component(label, box, symmetry, torch.zeros(*size, features.depth)))

@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - override /dataset: inria
+  - override /recipe: thorough
+
+components: 1
+symmetry: pair
+parts: 8
+max_scale: 1.2
+negatives: touching
+cache_size: 12000
+
+stages:
+  choose_C: null
