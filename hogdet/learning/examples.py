@@ -72,8 +72,12 @@ def relabel(state: State, freedom: Freedom, interval: int) -> None:
     for component, cache in state.caches.items():
         before[component] = cache.known(1), cache.duals.clone()
         cache.signs[cache.signs > 0] = 0
+
+    def choose(objects: Objects, batch: list[int]) -> list[Examples]:
+        return extract(objects.scan, objects.best(freedom, state.settings.latent_overlap), batch)
+
     for chunk in chunks(state.with_objects()):
-        store(state, 1, over_objects(state, lambda o, batch: extract(o.scan, o.best(freedom), batch), chunk, interval))
+        store(state, 1, over_objects(state, choose, chunk, interval))
     for component, (slots, duals) in before.items():  # positives that stayed keep their warm start
         cache = state.caches[component]
         stayed = [(slot, slots[key]) for key, slot in cache.known(1).items() if key in slots]

@@ -56,9 +56,7 @@ class Objects:
         boxes = torch.tensor([box for *_, box in found], device=model.device)
         return Objects(Scan(model, images, list(levels), interval), boxes, {c: t for c, t in tries.items() if t})
 
-    def candidates(
-        self, freedom: Freedom, overlap: float = OVERLAP
-    ) -> tuple[list[Windows], list[Tensor], list[Tensor]]:
+    def candidates(self, freedom: Freedom, overlap: float) -> tuple[list[Windows], list[Tensor], list[Tensor]]:
         """Lists of windows that may stand for a box, of which box each is for, and of their overlaps with it."""
         found, best = [], self.boxes.new_zeros(len(self.boxes))
         for component, tries in self.tries.items():
@@ -85,9 +83,9 @@ class Objects:
         reshaped = iou(boxes, around(centres_and_sizes(truth)[0], sizes))
         return torch.where(nearest & (plain >= LEAST_OVERLAP), torch.maximum(plain, reshaped), plain)
 
-    def best(self, freedom: Freedom = "all") -> list[Windows]:
+    def best(self, freedom: Freedom = "all", overlap: float = OVERLAP) -> list[Windows]:
         """One scored window for each box that has any: the highest scoring or, with no freedom, the closest."""
-        windows, boxes, overlaps = self.candidates(freedom)
+        windows, boxes, overlaps = self.candidates(freedom, overlap)
         windows = self.scan.score(windows, cascade=False)
         masks = best_in_groups(overlaps if freedom == "none" else [w.scores for w in windows], boxes, 1)
         return [w[mask] for w, mask in zip(windows, masks, strict=True)]

@@ -20,6 +20,7 @@ _RANGES = {
     "C": (1e-8, 1e4),
     "J": (1e-2, 1e3),
     "overlap": (0, 1),
+    "latent_overlap": (0.5, 1),
     "cache_size": (200, math.inf),
     "cache_memory_gb": (0, math.inf),
     "image_memory_gb": (0, math.inf),
@@ -50,6 +51,7 @@ class Settings:
 
     C: float | None = None
     J: float = 3.0
+    latent_overlap: float = 0.7
     negatives: str = "around"
 
     measure: str | None = None

@@ -4,6 +4,7 @@ The cache makes this cheap: leaving out a fold of images is one warm-started sol
 """
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,7 +38,7 @@ class HeldOut:
         plain = [replace(category, gain=1.0, offset=0.0)]
         mine = self.candidates.take((self.candidates.labels == label).nonzero()[:, 0])
         found = survivors(mine._replace(labels=torch.zeros_like(mine.labels)), plain, limit=2**31)
-        detections = by_image(found, plain, len(self.samples), [FLOOR], limit=2**31)
+        detections = by_image(found, plain, len(self.samples), -math.inf, limit=2**31)
         return match(self.samples, detections, [category.name], category.name)
 
     def ap(self, label: int, category: Category) -> float:

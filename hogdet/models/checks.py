@@ -47,6 +47,7 @@ def _check_category(category: Category) -> None:
     _require(MIN_SCALE <= category.max_scale <= MAX_SCALE, "max_scale")
     _require(category.measure in MEASURES and 0 <= category.overlap <= 1, "suppression rule")
     _require(category.averaging is None or 0 <= category.averaging < math.inf, "box averaging")
+    _require(category.demotion is None or 0 <= category.demotion < math.inf, "demotion")
     _require(0 < category.gain < math.inf and math.isfinite(category.offset), "calibration")
 
 

@@ -53,17 +53,19 @@ class Detector(Templates):
 
     def forward(self, images: Tensor | list[Tensor]) -> list[Detections]:
         thresholds = [(self.score_thresh - c.offset) / c.gain for c in self.categories]
-        found = self._detect(images, thresholds, self.detections_per_img)
+        found = self._detect(images, thresholds, self.score_thresh, self.detections_per_img)
         return [{name: upload(field, self.device) for name, field in one.items()} for one in found]
 
     def detect_all(self, images: Tensor | list[Tensor]) -> list[Detections]:
         """Everything that is not plain background, as evaluation needs, whatever `score_thresh` is; on the host."""
-        return self._detect(images, [FLOOR] * len(self.categories), limit=2**31)
+        return self._detect(images, [FLOOR] * len(self.categories), -math.inf, limit=2**31)
 
-    def _detect(self, images: Tensor | list[Tensor], thresholds: list[float], limit: int) -> list[Detections]:
+    def _detect(
+        self, images: Tensor | list[Tensor], thresholds: list[float], score_thresh: float, limit: int
+    ) -> list[Detections]:
         def detect(batch: list[Tensor]) -> list[Detections]:
             found = survivors(self.candidates(batch, thresholds), self.categories, limit)
-            return by_image(found, self.categories, len(batch), thresholds, limit)
+            return by_image(found, self.categories, len(batch), score_thresh, limit)
 
         def pixels(image: Tensor) -> float:
             return self.scanned_pixels(image.shape[1:])

@@ -1,7 +1,7 @@
 """From scored windows to detections."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -16,6 +16,7 @@ from hogdet.ops.suppression import suppress
 Detections = dict[str, Tensor]
 
 FLOOR = -1.1  # the margin under which a window is plain background; evaluation looks down to here
+DISTINCT_IOU = 0.4  # a suppressed box that overlaps better ones less than this may be another object
 
 
 class Candidates(NamedTuple):
@@ -49,35 +50,48 @@ def gather(scan: Scan, windows: list[Windows], part_count: int) -> Candidates:
 
 
 def survivors(candidates: Candidates, categories: Sequence[Category], limit: int) -> Candidates:
-    """Suppress within each image and class, keeping at most `limit` of each."""
+    """Suppress within each image and class. The best `limit` of each are sure to be there."""
     solid = (candidates.boxes[:, 2:] > candidates.boxes[:, :2]).all(1).nonzero()[:, 0]
     order = solid[candidates.margins[solid].argsort(descending=True, stable=True)]
     groups, regrouped = (candidates.images * len(categories) + candidates.labels)[order].sort(stable=True)
     candidates = candidates.take(order[regrouped])
-    kept, boxes, start = [order[:0]], [candidates.boxes[:0]], 0
-    for group, count in zip(*(t.tolist() for t in groups.unique_consecutive(return_counts=True)), strict=True):
-        category, rows = categories[group % len(categories)], slice(start, start + count)
-        margins = candidates.margins[rows]
-        # Only windows above the floor are averaged, so a box does not depend on the score threshold.
-        weights = torch.zeros_like(margins)
-        if category.averaging is not None:
-            weights = (category.averaging * (margins - margins[0])).exp() * (margins > FLOOR)
-        index, averaged = suppress(candidates.boxes[rows], weights, category.measure, category.overlap, limit)
-        kept.append(index + start)
-        boxes.append(averaged)
+    sizes = groups.unique_consecutive(return_counts=True)
+    found, start = [(order[:0], candidates.boxes[:0], candidates.margins[:0])], 0
+    for group, count in zip(*(values.tolist() for values in sizes), strict=True):
+        rows = slice(start, start + count)
+        category = categories[group % len(categories)]
+        found += [
+            (index + start, *rest)
+            for index, *rest in _suppress(candidates.boxes[rows], candidates.margins[rows], category, limit)
+        ]
         start += count
-    return candidates.take(torch.cat(kept))._replace(boxes=torch.cat(boxes))
+    index, boxes, margins = (torch.cat(column) for column in zip(*found, strict=True))
+    return candidates.take(index)._replace(boxes=boxes, margins=margins)
+
+
+def _suppress(
+    boxes: Tensor, margins: Tensor, category: Category, limit: int
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """The indices, boxes and margins of those that are kept, and then of those that are only demoted."""
+    weights = torch.zeros_like(margins)
+    if category.averaging is not None:  # only above the floor, so that a box does not depend on the threshold
+        weights = (category.averaging * (margins - margins[0])).exp() * (margins > FLOOR)
+    kept, averaged = suppress(boxes, weights, category.measure, category.overlap, limit)
+    yield kept, averaged, margins[kept]
+    if category.demotion is not None and len(kept) < len(boxes):
+        distinct, averaged = suppress(boxes, weights, "iou", DISTINCT_IOU, limit)
+        lost = ~torch.isin(distinct, kept)
+        yield distinct[lost], averaged[lost], margins[distinct[lost]] - category.demotion
 
 
 def by_image(
-    found: Candidates, categories: Sequence[Category], images: int, thresholds: Sequence[float], limit: int
+    found: Candidates, categories: Sequence[Category], images: int, score_thresh: float, limit: int
 ) -> list[Detections]:
-    """Each image's best `limit` detections whose margins pass their class's threshold."""
-    table = [(c.gain, c.offset, threshold) for c, threshold in zip(categories, thresholds, strict=True)]
-    gain, offset, threshold = torch.tensor(table).index_select(0, found.labels).unbind(1)
+    """Each image's best `limit` detections that score above the threshold."""
+    gain, offset = torch.tensor([(c.gain, c.offset) for c in categories]).index_select(0, found.labels).unbind(1)
     scores = gain * found.margins + offset
     order = scores.argsort(descending=True, stable=True)
-    order = order[(found.margins > threshold)[order]]
+    order = order[scores[order] > score_thresh]
     owners, regrouped = found.images[order].sort(stable=True)
     fields = {"boxes": found.boxes, "scores": scores, "labels": found.labels}
     if found.parts.shape[1]:

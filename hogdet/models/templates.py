@@ -26,6 +26,8 @@ class Category:
         overlap: The weaker box goes when that ratio is above this.
         averaging: Each kept box becomes the mean of its near twins, weighted by `exp(averaging * margin)`.
             `None` leaves boxes as they are.
+        demotion: A suppressed box that may be another object, such as one behind the kept one, stays with this
+            much less margin. `None` drops it.
         gain, offset: A detection's score is `gain * margin + offset`, where the margin is the SVM's output.
     """
 
@@ -34,6 +36,7 @@ class Category:
     measure: str = "own"
     overlap: float = 0.5
     averaging: float | None = 2.0
+    demotion: float | None = 0.75
     gain: float = 1.0
     offset: float = 0.0
 
