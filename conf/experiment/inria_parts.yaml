@@ -7,6 +7,8 @@ components: 1
 symmetry: pair
 parts: 8
 max_scale: 1.2
+latent_overlap: 0.8
+J: 6
 negatives: touching
 cache_size: 12000
 

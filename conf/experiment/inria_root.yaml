@@ -7,6 +7,8 @@ symmetry: folded
 parts: 0
 window_area: 3500
 max_scale: 1
+latent_overlap: 0.8
+J: 6
 
 stages:
   choose_C: null

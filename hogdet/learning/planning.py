@@ -21,10 +21,12 @@ SMALLEST = math.sqrt(0.5)  # a window still overlaps an object this much smaller
 
 @dataclass(frozen=True)
 class Plan:
-    """Attributes:
-    model: The detector's shape, with zero weights.
-    groups: The classes that train together. Each group's caches fit `cache_memory_gb`.
-    memory: About how many bytes training takes.
+    """A run that has been checked.
+
+    Attributes:
+        model: The detector's shape, with zero weights.
+        groups: The classes that train together. Each group's caches fit `cache_memory_gb`.
+        memory: About how many bytes training takes.
     """
 
     samples: list[Sample]
@@ -60,6 +62,8 @@ def plan(samples: list[Sample], settings: Settings) -> Plan:
         named(name, settings.cell, **settings.patterns) for name in (settings.features, settings.part_features)
     )
     model = blank_model(samples, classes, settings, features, part_features).to(device)
+    largest = max(samples, key=lambda sample: math.prod(sample.size))
+    model.check_size(largest.size)
     groups: list[list[str]] = []
     sizes: list[float] = []
     for label, name in enumerate(classes):
@@ -70,7 +74,7 @@ def plan(samples: list[Sample], settings: Settings) -> Plan:
         groups[-1].append(name)
         sizes[-1] += size
     images = min(settings.image_memory_gb * 1e9, sum(3 * math.prod(sample.size) for sample in samples))
-    scan = SCAN_BYTES * max(model.scanned_pixels(sample.size) for sample in samples)
+    scan = SCAN_BYTES * model.scanned_pixels(largest.size)
     needs = {
         "cache_memory_gb" if max(map(len, groups)) > 1 else "cache_size": max(sizes),
         "image_memory_gb": images,

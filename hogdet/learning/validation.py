@@ -72,7 +72,8 @@ def held_out(state: State, most: int, factors: Sequence[float] = (1,), interval:
         places = {number: len(samples) + place for place, number in enumerate(scanned)}
         samples += [state.samples[number] for number in scanned]
         found += state.map(partial(_candidates, model, places), ranks.share(scanned))
-    pooled, count = _pooled([Candidates.none(), *found]), len(state.model.classes)
+    pooled = Candidates(*(torch.cat(ranks.pool([column], column)) for column in Candidates.joined(found)))
+    count = len(state.model.classes)
     shifted = (pooled._replace(labels=pooled.labels - k * count) for k in range(len(factors)))
     return [HeldOut(samples, candidates) for candidates in shifted] if samples else []
 
@@ -101,11 +102,6 @@ def _without(state: State, left_out: list[int], factors: Sequence[float]) -> Det
             twin.label += k * len(model.classes)
     categories = model.categories * len(factors)
     return Detector(model.features, categories, twins, model.part_features, model.interval).to(model.device)
-
-
-def _pooled(found: list[Candidates]) -> Candidates:
-    columns = (ranks.pool([some[i] for some in found], like) for i, like in enumerate(Candidates.none()))
-    return Candidates(*map(torch.cat, columns))
 
 
 def images_scanned(state: State, most: int) -> int:

@@ -22,7 +22,7 @@ from hogdet.models.refinement import rescore
 from hogdet.models.scan import Scan
 from hogdet.models.templates import Category, Templates
 from hogdet.ops.devices import batches, upload
-from hogdet.ops.workers import ahead, side_by_side
+from hogdet.ops.workers import LARGE_PIXELS, ahead, side_by_side
 
 
 class Detector(Templates):
@@ -79,13 +79,23 @@ class Detector(Templates):
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
         """The windows that suppression chooses among, for one batch of uint8 images and each class's least margin."""
         part_count = max(c.part_count for c in self.components) if self.return_parts else 0
-        if not (levels := Scan.all_levels(self, images, self.interval)):
-            return Candidates.none(part_count)
+        largest = max((image.shape[1:] for image in images), key=math.prod)
+        self.check_size(largest)
+        levels, images = Scan.all_levels(self, images, self.interval), [upload(i, self.device) for i in images]
+        # A large image goes one level of each octave at a time, which bounds memory and changes no result.
+        turns = self.interval if self.scanned_pixels(largest) > LARGE_PIXELS else 1
+        shares = ([(image, step) for image, step in levels if step % turns == turn] for turn in range(turns))
         with torch.autocast(self.device.type, enabled=False):
-            scan = Scan(self, [upload(image, self.device) for image in images], levels, self.interval)
-            windows = scan.score(scan.everywhere(), cascade=min(thresholds) > -math.inf)
-            windows = [rescore(scan, w[w.scores > min(thresholds[w.component.label], FLOOR)], FLOOR) for w in windows]
-            return gather(scan, windows, part_count)
+            found = [self._scan(images, share, thresholds, part_count) for share in shares if share]
+        return found[0] if len(found) == 1 else Candidates.joined(found, part_count)
+
+    def _scan(
+        self, images: list[Tensor], levels: list[tuple[int, int]], thresholds: Sequence[float], part_count: int
+    ) -> Candidates:
+        scan = Scan(self, images, levels, self.interval)
+        windows = scan.score(scan.everywhere(), cascade=min(thresholds) > -math.inf)
+        windows = [rescore(scan, w[w.scores > min(thresholds[w.component.label], FLOOR)], FLOOR) for w in windows]
+        return gather(scan, windows, part_count)
 
     def extra_repr(self) -> str:
         return f"classes={self.classes}, score_thresh={self.score_thresh:.3g}"

@@ -29,9 +29,10 @@ class Candidates(NamedTuple):
     parts: Tensor
 
     @staticmethod
-    def none(part_count: int = 0) -> "Candidates":
+    def joined(pieces: Sequence["Candidates"], part_count: int = 0) -> "Candidates":
         index = torch.zeros(0, dtype=torch.int64)
-        return Candidates(index, index, torch.zeros(0), torch.zeros(0, 4), torch.zeros(0, part_count, 4))
+        none = index, index, torch.zeros(0), torch.zeros(0, 4), torch.zeros(0, part_count, 4)
+        return Candidates(*(torch.cat(column) for column in zip(none, *pieces, strict=True)))
 
     def take(self, index: Tensor) -> "Candidates":
         return Candidates(*(field.index_select(0, index) for field in self))

@@ -88,11 +88,11 @@ class Scan:
             for step in sorted({s for c in model.components for s in model.steps(c, image.shape[1:], interval)})
         ]
 
-    def everywhere(self, components: Iterable[Component] | None = None) -> list[Windows]:
-        """All windows of the components, each in its own range of scales."""
+    def everywhere(self) -> list[Windows]:
+        """All windows of every component, in its own range of scales."""
         centres, grids = self._layout.cells
         found = []
-        for component in self.model.components if components is None else components:
+        for component in self.model.components:
             ranges = [self.model.steps(component, size, self.interval) for size in self._sizes]
             allowed = [step in ranges[image] for image, step in self._levels]
             windows = _unscored(component, False, centres, grids)

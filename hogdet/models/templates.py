@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hogdet.errors import HogdetError
 from hogdet.features import HOG, Feature
 from hogdet.models.components import Component, mirror_costs
 
+MAX_SCANNED_PIXELS = 200_000_000  # in an image, once it is enlarged by `max_scale`
 MIN_VISIBLE = 0.75  # a level is scanned while it spans this share of an object's height and width
 
 
@@ -111,6 +113,13 @@ class Templates(nn.Module):
             parts = [self.part_features.flip(parts[0]).flip(0), mirror_costs(parts[1]).flip(0)]
         places = torch.cat([block.flatten() for block in (self.features.flip(root), *parts, octaves)])
         return places.abs() - 1, places.sign().float()
+
+    def check_size(self, size: Sequence[int]) -> None:
+        if self.scanned_pixels(size) > MAX_SCANNED_PIXELS:
+            raise HogdetError(
+                f"at max_scale={self.max_scale:.3g}, a {size[1]}x{size[0]} image is over the limit of "
+                f"{MAX_SCANNED_PIXELS:,} pixels; cut it into tiles, or lower max_scale"
+            )
 
     def scanned_pixels(self, size: Sequence[int]) -> float:
         """The size of an image's largest level."""

@@ -7,7 +7,8 @@ import torch
 import hogdet
 from hogdet.evaluation import score
 from hogdet.features import named
-from hogdet.models import Category, Component, Detector, Parts
+from hogdet.models import Category, Component, Detector, Parts, detector
+from hogdet.models.postprocess import Candidates, survivors
 from hogdet.models.scan import Scan
 from hogdet.models.vectors import vectors
 from hogdet.ops.boxes import area, intersection
@@ -65,6 +66,23 @@ def test_a_gpu_detects_like_a_cpu(trained, images, backend):
 @pytest.mark.parametrize("size", [(1, 1), (10, 500), (20, 20)])
 def test_an_image_smaller_than_the_window_has_no_boxes(trained, size):
     assert trained([torch.rand(3, *size)])[0]["boxes"].shape == (0, 4)
+
+
+def test_a_large_image_is_scanned_in_turns_with_the_same_result(trained, images, monkeypatch):
+    expected = trained(images)
+    monkeypatch.setattr(detector, "LARGE_PIXELS", 1000)
+    assert_same(trained(images), expected)
+    with pytest.raises(hogdet.HogdetError, match="14000x10000 image is over the limit"):
+        trained([torch.zeros(1, 1, 1, dtype=torch.uint8).expand(3, 10000, 14000)])
+
+
+def test_a_box_inside_a_better_one_is_demoted_and_a_near_twin_is_dropped():
+    boxes = torch.tensor([[0.0, 0, 100, 100], [2, 0, 102, 100], [10, 10, 50, 50]])
+    zeros = torch.zeros(3, dtype=torch.int64)
+    candidates = Candidates(zeros, zeros, torch.tensor([2.0, 2.0, 1.0]), boxes, torch.zeros(3, 0, 4))
+    found = survivors(candidates, [Category("thing")], limit=10)
+    assert found.margins.tolist() == [2, 0.25] and found.boxes.tolist() == [[1, 0, 101, 100], [10, 10, 50, 50]]
+    assert len(survivors(candidates, [Category("thing", demotion=None)], limit=10).boxes) == 1
 
 
 def test_a_box_does_not_depend_on_the_threshold(trained, images):

@@ -29,7 +29,7 @@ def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(function, error_model="numpy", **options)
 
 
@@ -47,9 +47,10 @@ def team(function: Callable[..., None]) -> Callable[..., None]:
         if threads == 1:
             return function(1, queue, arguments)
         with _pool:
-            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
             compiled(threads, queue, arguments)
-            torch.set_num_threads(threads) if torch.get_num_threads() != threads else None
+            if torch.get_num_threads() != threads:  # starting its pool, Numba resets the OpenMP that they share
+                torch.set_num_threads(threads)
 
     return launch
 

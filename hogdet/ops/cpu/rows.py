@@ -24,7 +24,7 @@ def _sums(queue: Array, arguments: tuple[Any, ...]) -> None:
     rows, index, factors, out = arguments
     width = rows.shape[1]
 
-    def term(n: int, k: int) -> tuple[int, float]:
+    def term(n: int, k: int) -> tuple[int, Any]:
         return (index[n] * width, factors[k, n]) if n < len(index) else (0, np.float32(0))
 
     def values(at: int) -> Any:
