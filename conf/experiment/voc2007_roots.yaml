@@ -8,7 +8,10 @@ symmetry: pair
 parts: 0
 context: 1
 max_scale: 1.4
-J: 2
+C: 0.003
+J: 6
+measure: iou
+overlap: 0.3
 
 stages:
   choose_C: null

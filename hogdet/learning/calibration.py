@@ -78,7 +78,7 @@ class Calibrate(Stage):
         for label, category in enumerate(model.categories):
             gain, offset = PRIOR_GAIN, PRIOR_OFFSET
             category = best_rule(state, results[0], label)[0] if results else _ruled(state, category)[0]
-            if results and (matches := results[0].matches(label, category)).objects:
+            if results and (matches := results[0].fair().matches(label, category)).objects:
                 gain, offset = platt(matches)
                 f1s.append(best_f1(matches)[0])
                 aps[category.name] = 100 * ap11(matches)

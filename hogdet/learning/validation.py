@@ -23,15 +23,23 @@ from hogdet.models.postprocess import FLOOR, Candidates, by_image, survivors
 from hogdet.ops import ranks
 
 FOLDS = 5
-ENOUGH_OBJECTS = 60  # of each class; further folds are left alone once there are this many
+ENOUGH_OBJECTS = 100  # of each class; no more images are scanned once there are this many
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Held-out samples, and the windows found in them before suppression."""
+    """Held-out samples, and the windows found in them before suppression.
+
+    The first `typical` are a fair draw of the training images. The rest were added for their objects.
+    """
 
     samples: list[Sample]
     candidates: Candidates
+    typical: int
+
+    def fair(self) -> "HeldOut":
+        rows = (self.candidates.images < self.typical).nonzero()[:, 0]
+        return HeldOut(self.samples[: self.typical], self.candidates.take(rows), self.typical)
 
     def matches(self, label: int, category: Category) -> Matches:
         """How one class does with these settings. Scores are margins."""
@@ -46,36 +54,42 @@ class HeldOut:
         return 100 * ap_area(matches) if matches.objects else 0.0
 
 
-def folds(state: State, most: int) -> list[tuple[list[int], list[int]]]:
-    """Folds to leave out, each with the images of it to scan: `most` in all. Empty if there is too little data."""
+def _choose_images(state: State, most: int) -> tuple[list[list[int]], list[int], int]:
+    """The folds, the samples to scan, and how many of those are typical: up to `most` each of typical and added."""
     used = state.with_objects()
     order, count = used + sorted(set(range(len(state.samples))) - set(used)), min(FOLDS, len(used))
-    chosen, objects = [], dict.fromkeys(state.model.classes, 0)
-    for fold in range(count if count > 1 else 0):
-        if most <= 0 or min(objects.values()) >= ENOUGH_OBJECTS:
-            break
-        numbers = sorted(order[fold::count])
-        chosen.append((numbers, scanned := numbers[:most]))
-        most -= len(scanned)
-        for name in objects:
-            objects[name] += sum(len(positive_boxes(state.samples[n], name)) for n in scanned)
-    return chosen
+    folds = [sorted(order[fold::count]) for fold in range(count if count > 1 else 0)]
+    missing, scanned = dict.fromkeys(state.model.classes, ENOUGH_OBJECTS), []
+
+    def add(number: int) -> None:
+        scanned.append(number)
+        for name in missing:
+            missing[name] -= len(positive_boxes(state.samples[number], name))
+
+    for fold in folds:
+        for number in fold[: most - len(scanned)] if max(missing.values()) > 0 else ():
+            add(number)
+    typical = set(scanned)
+    for number in (number for fold in folds for number in fold if number not in typical):
+        if len(scanned) < len(typical) + most and any(
+            missing.get(name, 0) > 0 for name in state.samples[number].labels
+        ):
+            add(number)
+    return folds, scanned, len(typical)
 
 
 def held_out(state: State, most: int, factors: Sequence[float] = (1,), interval: int | None = None) -> list[HeldOut]:
     """A result for each multiple of C, which are solved as one batch. Empty if there is too little data."""
-    samples: list[Sample] = []
-    found: list[Candidates] = []
-    for left_out, scanned in folds(state, most):
-        model = _without(state, left_out, factors)
-        model.interval = interval or model.interval
-        places = {number: len(samples) + place for place, number in enumerate(scanned)}
-        samples += [state.samples[number] for number in scanned]
-        found += state.map(partial(_candidates, model, places), ranks.share(scanned))
+    folds, scanned, typical = _choose_images(state, most)
+    places, found = {number: place for place, number in enumerate(scanned)}, []
+    for fold in folds:
+        if numbers := [number for number in fold if number in places]:
+            model = _without(state, fold, factors)
+            model.interval = interval or model.interval
+            found += state.map(partial(_candidates, model, places), ranks.share(numbers))
     pooled = Candidates(*(torch.cat(ranks.pool([column], column)) for column in Candidates.joined(found)))
-    count = len(state.model.classes)
-    shifted = (pooled._replace(labels=pooled.labels - k * count) for k in range(len(factors)))
-    return [HeldOut(samples, candidates) for candidates in shifted] if samples else []
+    shifted = (pooled._replace(labels=pooled.labels - k * len(state.model.classes)) for k in range(len(factors)))
+    return [HeldOut([state.samples[n] for n in scanned], candidates, typical) for candidates in shifted if scanned]
 
 
 def _candidates(model: Detector, places: dict[int, int], batch: list[int], images: list[Tensor]) -> Candidates:
@@ -105,4 +119,4 @@ def _without(state: State, left_out: list[int], factors: Sequence[float]) -> Det
 
 
 def images_scanned(state: State, most: int) -> int:
-    return sum(len(scanned) for _, scanned in folds(state, most))
+    return len(_choose_images(state, most)[1])
