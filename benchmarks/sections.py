@@ -89,7 +89,8 @@ def photos(setup: Setup, count: int, height: int, width: int) -> list[Tensor]:
 
 
 def correctness(setup: Setup) -> str:
-    images, rows = photos(setup, 2, 240, 320), []
+    crowded = [sample for sample in inria(setup).test if len(sample.boxes) > 2]
+    images, rows = [sample.image() for sample in sorted(crowded, key=lambda s: s.size[0] * s.size[1])[:2]], []
     for name in EXPERIMENTS:
         model = models(setup)[name]
         with hogdet.backend("definitions"):

@@ -12,5 +12,9 @@ J: 6
 
 stages:
   choose_C: null
+  screens:
+    images: 600
+  cascade:
+    quantile: 0.03
   calibrate:
     images: 150

@@ -1,7 +1,7 @@
 """What every feature is, and how features are concatenated."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -14,7 +14,7 @@ from hogdet.features.images import as_image_list
 from hogdet.features.layout import Layout, cell_count
 from hogdet.features.options import check_number
 from hogdet.features.pyramid import Pyramid
-from hogdet.ops.cells import DEPTH_STEP, MAX_CELL, blank_plane
+from hogdet.ops.cells import DEPTH_STEP, MAX_CELL, blank_plane, copy_features
 
 MAX_MEMBERS, MAX_CODEBOOKS = 24, 6  # in a Stack; a codebook's table takes up to 43 MB
 
@@ -71,10 +71,21 @@ class Feature(nn.Module):
         """The channels of a plane, and so of a filter: the features, zeros, and a last one that marks real cells."""
         return (self.dim // DEPTH_STEP + 1) * DEPTH_STEP
 
-    def plane(self, wanted: Tensor, pixels: Tensor, layout: Layout) -> Tensor:
-        """uint8 `[H, W, depth]` features of the `wanted` cells, and zeros elsewhere."""
+    def passes(self) -> Sequence["Feature"]:
+        """The features that compute this one, each in one pass over the pixels."""
+        return [self]
+
+    def plane(self, wanted: Tensor, pixels: Tensor, layout: Layout, known: Mapping[str, Tensor] = {}) -> Tensor:
+        """uint8 `[H, W, depth]` features of the `wanted` cells, and zeros elsewhere.
+
+        `known` may hold, by their features' `identity`, planes that have those cells already.
+        """
         plane = blank_plane(wanted, self.depth)
-        self.write(plane, 0, wanted, pixels, layout)
+        for feature, first in _placed(self.passes()):
+            if feature.identity in known:
+                copy_features(plane, first, wanted, known[feature.identity], feature.dim)
+            else:
+                feature.write(plane, first, wanted, pixels, layout)
         return plane
 
     def flip(self, windows: Tensor) -> Tensor:
@@ -127,9 +138,8 @@ class Stack(Feature):
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
         return torch.cat([feature.values(pixels, layout) for feature in self._passes], -1)
 
-    def write(self, plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, layout: Layout) -> None:
-        for feature, start in _placed(self._passes):
-            feature.write(plane, first + start, wanted, pixels, layout)
+    def passes(self) -> Sequence[Feature]:
+        return self._passes
 
     def spec(self) -> dict[str, Any]:
         return {"kind": "Stack", "members": [member.spec() for member in self.members]}

@@ -63,7 +63,7 @@ class L1(Method):
     """Minimise `strength * |w|₁` plus C times a smooth `loss`, `squared_hinge` or `logistic`, by FISTA."""
 
     loss: str = "squared_hinge"
-    strength: float = 0.02
+    strength: float = 0.05
     steps: int = 200
 
     def __post_init__(self) -> None:

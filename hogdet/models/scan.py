@@ -68,7 +68,7 @@ class Scan:
         self.model, self.interval, self._levels = model, interval, levels
         self._sizes = [image.shape[1:] for image in images]
         self._pyramid = Pyramid(images, levels, interval)
-        self._planes: dict[tuple[str, Layout], Tensor] = {}
+        self._planes: dict[Layout, dict[str, Tensor]] = {}
         rows, columns = (max(c.size[axis] for c in model.components) // 2 + 1 for axis in (0, 1))
         self._gap, cell = (rows, columns), model.features.cell
         self._layout = Layout([(self._pyramid.levels[pair], cell) for pair in levels], self._gap, model.device)
@@ -179,16 +179,16 @@ class Scan:
     def _describe(
         self, features: Feature, layout: Layout, rectangles: Iterable[tuple[Tensor, int, int]], count: int
     ) -> Tensor:
-        key = features.identity, layout
-        if key not in self._planes:
+        planes = self._planes.setdefault(layout, {})
+        if features.identity not in planes:
             wanted = layout.inside
             if 4 * count < len(self._layout.cells[0]):
                 wanted = torch.zeros_like(wanted)
                 for rectangle in rectangles:
                     cover(wanted, *rectangle)
                 wanted &= layout.inside
-            self._planes[key] = features.plane(wanted, self._pyramid.pixels, layout)
-        return self._planes[key]
+            planes[features.identity] = features.plane(wanted, self._pyramid.pixels, layout, planes)
+        return planes[features.identity]
 
     @cached_property
     def _part_layout(self) -> Layout:

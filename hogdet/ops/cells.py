@@ -65,6 +65,13 @@ def write_features(plane: Tensor, first: int, wanted: Tensor, values: Tensor) ->
     plane[..., -1] = wanted * 255
 
 
+@primitive("cpu", mutates=("plane",))
+def copy_features(plane: Tensor, first: int, wanted: Tensor, source: Tensor, dim: int) -> None:
+    """Put the first `dim` channels of another plane's `wanted` cells into `plane`, from channel `first` on."""
+    plane[..., first : first + dim] = source[..., :dim] * wanted[..., None]
+    plane[..., -1] = wanted * 255
+
+
 @primitive("cpu")
 def blank_plane(wanted: Tensor, depth: int) -> Tensor:
     """Zeros of `[*wanted.shape, depth]`. The CPU kernel leaves untouched memory to the operating system."""

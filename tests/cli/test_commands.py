@@ -111,9 +111,8 @@ def test_a_dry_run_stops_at_a_sheet_of_samples(call, tmp_path):
 @pytest.mark.parametrize("experiment", sorted(path.stem for path in (ROOT / "conf" / "experiment").glob("*.yaml")))
 def test_every_experiment_trains(call, experiment):
     small = ["dataset=synthetic", "dataset.train_images=12", "dataset.test=false", "classes=null", "cache_size=600"]
-    assert (
-        0 <= call(train, f"experiment={experiment}", *small, "device=cpu", "window_area=1500", "max_scale=0.7") <= 100
-    )
+    small += ["device=cpu", "window_area=1500", "max_scale=0.7", "dataset.val=0.3", "coco=false"]
+    assert call(train, f"experiment={experiment}", *small) > 5
 
 
 @pytest.mark.parametrize(

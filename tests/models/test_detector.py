@@ -85,6 +85,14 @@ def test_a_box_inside_a_better_one_is_demoted_and_a_near_twin_is_dropped():
     assert len(survivors(candidates, [Category("thing", demotion=None)], limit=10).boxes) == 1
 
 
+def test_a_cascade_that_lets_everything_through_changes_nothing(trained, images):
+    open_, without = copy.deepcopy(trained), copy.deepcopy(trained)
+    for component, other in zip(open_.components, without.components, strict=True):
+        component.screen.threshold.fill_(-math.inf)
+        other.screen = None
+    assert_same(open_(images), without(images), atol=0)
+
+
 def test_a_box_does_not_depend_on_the_threshold(trained, images):
     for some, every in zip(trained(images), trained.detect_all(images), strict=True):
         assert torch.equal(some["boxes"], every["boxes"][every["scores"] > trained.score_thresh])

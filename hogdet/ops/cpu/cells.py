@@ -118,6 +118,19 @@ def copy_bytes(source: Array, start: int, target: Array, at: int, count: int) ->
             store(target, at + min(i, count - 8), load(source, start + min(i, count - 8), 8))
 
 
+@kernel
+def _copy_features(plane: Array, first: int, wanted: Array, source: Array, dim: int) -> None:
+    for cell in range(len(wanted)):
+        if wanted[cell]:
+            copy_bytes(source, cell * source.shape[1], plane, cell * plane.shape[1] + first, dim)
+            plane[cell, -1] = 255
+
+
+def copy_features(plane: Tensor, first: int, wanted: Tensor, source: Tensor, dim: int) -> None:
+    cells, others = (as_array(some.view(-1, some.shape[2])) for some in (plane, source))
+    _copy_features(cells, first, as_array(wanted.flatten()), others, dim)
+
+
 def blank_plane(wanted: Tensor, depth: int) -> Tensor:
     size = wanted.numel() * depth
     memory = np.zeros(size + 64, np.uint8)
