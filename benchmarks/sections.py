@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from unittest import mock
 import peers
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from timing import python, race, table, verdict
 from torch import Tensor
 
@@ -53,13 +55,16 @@ def inria(setup: Setup) -> Splits:
     return read_dataset("inria", setup.data / "inria")
 
 
+def run(setup: Setup, name: str, *overrides: str, launcher: tuple[str, ...] = ()) -> Path:
+    """The folder of a training run, which is made unless it is there."""
+    folder = setup.runs / re.sub(r"\W", "_", name)
+    if not (folder / "metrics.json").exists():
+        python(*launcher, "train.py", *overrides, f"device={setup.device}", f"hydra.run.dir={folder}")
+    return folder
+
+
 def train(setup: Setup, name: str, launcher: tuple[str, ...] = (), folder: str = "") -> Path:
-    """The folder of an experiment, which is run unless it has been."""
-    run = setup.runs / (folder or name).replace(" ", "_").replace("+", "_")
-    if not (run / "metrics.json").exists():
-        where = f"dataset.root={setup.data / 'inria'}", f"device={setup.device}", f"hydra.run.dir={run}"
-        python(*launcher, "train.py", *EXPERIMENTS[name], *where)
-    return run
+    return run(setup, folder or name, *EXPERIMENTS[name], f"dataset.root={setup.data / 'inria'}", launcher=launcher)
 
 
 def metrics(run: Path) -> dict:
@@ -70,7 +75,7 @@ def metrics(run: Path) -> dict:
 def models(setup: Setup) -> dict[str, hogdet.Detector]:
     found = {name: hogdet.load(train(setup, name) / "model.safetensors") for name in EXPERIMENTS}
     found["LBP+LTP+HOG root, no cascade"] = dense = copy.deepcopy(found["LBP+LTP+HOG root"])
-    dense.components[0].screen = None
+    dense.cascade = False
     found["voc-release5 INRIA, no cascade"] = imported = hogdet.load(setup.data / "voc-release5/inriaperson_final.mat")
     imported.max_scale = 1
     found["voc-release5 INRIA"] = cascaded = copy.deepcopy(imported)
@@ -218,7 +223,13 @@ def ranks(setup: Setup) -> str:
         return ""
     name, runs = "LBP+LTP+HOG root", {}
     for n in (1, count):
-        launcher = "-m", "torch.distributed.run", f"--nproc-per-node={n}", "--master-addr=127.0.0.1"
+        launcher = (
+            "-m",
+            "torch.distributed.run",
+            f"--nproc-per-node={n}",
+            "--master-addr=127.0.0.1",
+            "--master-port=29517",
+        )
         with mock.patch.dict(os.environ, OMP_NUM_THREADS="1") if setup.device.type == "cpu" else nullcontext():
             runs[n] = metrics(train(setup, name, launcher, f"ranks {n}"))
     serial = (runs[count]["train_seconds"] / runs[1]["train_seconds"] - 1 / count) / (1 - 1 / count)
@@ -245,6 +256,35 @@ def faces(setup: Setup) -> str:
     ]
     note = "dlib's four training and five test photos. Both detectors enlarge twice over and scan 4 levels an octave."
     return table("Faces", note, ["work", "seconds", "dlib seconds", "target of half"], rows)
+
+
+def defaults(setup: Setup) -> str:
+    rows = []
+    for name, format in {"bccd": "voc", "faces": "imglab", "uiuc-cars": "crops"}.items():
+        found = run(setup, name, f"dataset={format}", f"dataset.root={setup.data / name}")
+        for label, figures in metrics(found)["test"]["classes"].items():
+            scores = f"{figures['ap_area']:.1f}", f"{figures['f1']:.3f}", f"{figures['best_f1']:.3f}"
+            rows.append([name, f"{metrics(found)['train_seconds']:.0f}", label, *scores])
+    header = ["dataset", "training s, all classes", "class", "test area AP", "F1 at the default threshold", "best F1"]
+    return table("Defaults", "`train.py` with no option beyond the dataset.", header, rows)
+
+
+def growth(setup: Setup) -> str:
+    rows = []
+    for count in (80, 800):
+        found = metrics(run(setup, f"synthetic {count}", f"dataset.train_images={count}", "dataset.test=false"))
+        rows.append(
+            [f"training on {count} synthetic scenes", f"{found['train_seconds']:.1f}", f"{found['peak_memory_gb']:.1f}"]
+        )
+    with Image.open(next(sample.path for sample in inria(setup).test if sample.labels)) as picture:
+        picture.resize((8200, 6150)).save(path := setup.runs / "large.jpg")
+    script = (
+        f"import hogdet, time; model = hogdet.load('person').to('{setup.device}'); began = time.perf_counter();"
+        f"model([hogdet.read_image({str(path)!r})]); from hogdet.ops.devices import peak_memory;"
+        "print(f'{time.perf_counter() - began:.1f} {peak_memory(model.device) / 1e9:.1f}')"
+    )
+    rows.append(["reading and scanning a 50-megapixel JPEG with `person`", *python("-c", script).split()])
+    return table("Growth", "Memory is the whole process's peak.", ["work", "seconds", "GB"], rows)
 
 
 def gpu(setup: Setup) -> str:
@@ -282,4 +322,7 @@ def floors(images: list[Tensor]) -> str:
     return table("Kernels", note, ["kernel", "ms", "floor ms", "distance"], rows)
 
 
-SECTIONS = {f.__name__: f for f in (correctness, features, detection, sizes, many_classes, commands, ranks, faces, gpu)}
+SECTIONS = {
+    f.__name__: f
+    for f in (correctness, features, detection, sizes, many_classes, commands, ranks, defaults, faces, growth, gpu)
+}

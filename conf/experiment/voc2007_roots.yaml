@@ -8,8 +8,7 @@ symmetry: pair
 parts: 0
 context: 1
 max_scale: 1.4
-C: 0.003
-J: 6
+J: 2
 measure: iou
 overlap: 0.3
 

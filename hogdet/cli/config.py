@@ -31,6 +31,7 @@ class EvalConfig(Reports):
     seed: int | None = None
     device: str | None = None
     max_scale: float | None = None
+    cascade: bool = True
 
 
 def _nodes(recipe: recipes.Recipe) -> dict[str, Any]:

@@ -16,6 +16,7 @@ def run(config: DictConfig) -> None:
     """Score a model on a dataset's validation and test splits."""
     with jobs.job(config) as (device, folder):
         model = load(config.checkpoint).to(device)
+        model.cascade = config.cascade
         if config.max_scale is not None:
             Settings(max_scale=config.max_scale).check()
             model.max_scale = config.max_scale

@@ -45,7 +45,7 @@ def detect(model: Detector, samples: list[Sample]) -> list[dict[str, Tensor]]:
 
 @torch.no_grad()
 def window_curves(model: Detector, samples: list[Sample]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Each class's DET curve, with the cascade on.
+    """Each class's DET curve.
 
     An object scores as the best window that overlaps it by half. Background is every window of the images that do
     not hold the class.
@@ -67,7 +67,7 @@ def _window_scores(model: Detector, sample: Sample, image: Tensor) -> list[tuple
     if levels := Scan.all_levels(model, [image], model.interval):
         scan = Scan(model, [image], levels, model.interval)
         everywhere = scan.everywhere()
-        for before, w in zip(everywhere, scan.score(everywhere), strict=True):
+        for before, w in zip(everywhere, scan.score(everywhere, model.cascade), strict=True):
             scores = rescore(scan, w, FLOOR).scores
             scanned.append((w.component.label, len(before), scores.cpu(), scan.clip(w, scan.boxes(w)).cpu()))
     results = []

@@ -12,6 +12,7 @@ from hogdet.features import named
 from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import PARTS, blank_model, may_have_parts
 from hogdet.models import Detector
+from hogdet.models.checks import MAX_COMPONENTS
 from hogdet.ops.devices import choose_device, free_memory
 
 WORKING_BYTES = 0.5e9  # the solver's history, a chunk of new examples, and Python's own
@@ -62,6 +63,8 @@ def plan(samples: list[Sample], settings: Settings) -> Plan:
         named(name, settings.cell, **settings.patterns) for name in (settings.features, settings.part_features)
     )
     model = blank_model(samples, classes, settings, features, part_features).to(device)
+    if len(model.components) > MAX_COMPONENTS:
+        raise HogdetError(f"{len(classes)} classes need over {MAX_COMPONENTS} roots, which is the limit; set classes=")
     largest = max(samples, key=lambda sample: math.prod(sample.size))
     model.check_size(largest.size)
     groups: list[list[str]] = []

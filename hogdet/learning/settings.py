@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hogdet.errors import HogdetError
-from hogdet.models.checks import MAX_INTERVAL, MAX_SCALE, MIN_SCALE
+from hogdet.models.checks import MAX_INTERVAL, MAX_PARTS, MAX_SCALE, MIN_SCALE
 from hogdet.models.components import SYMMETRIES
 from hogdet.ops.suppression import MEASURES
 
 _CHOICES = {"symmetry": SYMMETRIES, "negatives": ("around", "touching", "elsewhere"), "measure": MEASURES}
 _RANGES = {
     "components": (1, 12),
-    "parts": (0, 32),
+    "parts": (0, MAX_PARTS),
     "window_area": (64, 65536),
     "context": (0, 8),
     "max_scale": (MIN_SCALE, MAX_SCALE),

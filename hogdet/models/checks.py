@@ -14,6 +14,7 @@ from hogdet.ops.suppression import MEASURES
 MAX_SIDE = 64  # cells in a root
 MIN_SCALE, MAX_SCALE = 1 / 1024, 8
 MAX_INTERVAL = 40
+MAX_COMPONENTS, MAX_PARTS = 1024, 32
 
 
 def check(model: Detector) -> None:
@@ -22,6 +23,7 @@ def check(model: Detector) -> None:
     _require(isinstance(model.detections_per_img, int) and model.detections_per_img >= 0, "detections_per_img")
     _require(not math.isnan(model.score_thresh), "score_thresh")
     _require(model.part_features.cell == model.features.cell, "part cell size")
+    _require(len(model.components) <= MAX_COMPONENTS, "number of components")
     labels = {component.label for component in model.components}
     _require(bool(labels) and labels == set(range(len(model.categories))), "list of classes")
     for category in model.categories:
@@ -76,7 +78,7 @@ def _check_component(component: Component, model: Detector) -> None:
     _weights(component.octave_bias, (OCTAVES,), "octave bias")
     if (parts := component.parts) is not None:
         part_size = parts.filters.shape[1:3]
-        _require(count > 0 and min(part_size) > 0 and model.features.cell in range(4, 99, 2), "part size")
+        _require(0 < count <= MAX_PARTS and min(part_size) > 0 and model.features.cell in range(4, 99, 2), "part size")
         _weights(parts.filters, (count, *part_size, model.part_features.depth), "part filter")
         _weights(parts.costs, (count, 4), "deformation cost")
         _require(parts.anchors.shape == (count, 2) and parts.anchors.dtype == torch.int64, "part anchor")

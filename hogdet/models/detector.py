@@ -40,12 +40,14 @@ class Detector(Templates):
         score_thresh: Only higher scores are returned. `-inf` also turns the cascade off, to give the best
             windows whatever they score.
         detections_per_img: The most that are returned for one image.
+        cascade: Whether to skip windows that fail the cheap first tests. It is not saved.
         info: Free-form JSON that is saved with the model, such as how it was trained.
     """
 
     score_thresh: float = 0.0
     detections_per_img: int = 300
     return_parts: bool = False
+    cascade: bool = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -93,7 +95,7 @@ class Detector(Templates):
         self, images: list[Tensor], levels: list[tuple[int, int]], thresholds: Sequence[float], part_count: int
     ) -> Candidates:
         scan = Scan(self, images, levels, self.interval)
-        windows = scan.score(scan.everywhere(), cascade=min(thresholds) > -math.inf)
+        windows = scan.score(scan.everywhere(), cascade=self.cascade and min(thresholds) > -math.inf)
         windows = [rescore(scan, w[w.scores > min(thresholds[w.component.label], FLOOR)], FLOOR) for w in windows]
         return gather(scan, windows, part_count)
 

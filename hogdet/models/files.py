@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -132,5 +133,5 @@ def explained(path: Path) -> Iterator[None]:
         raise HogdetError(f"cannot load {path}: it is cut short, or not a model file ({error})") from None
     except ValueError as error:
         raise HogdetError(f"cannot load {path}: {error}") from None
-    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError) as error:
+    except (ArithmeticError, AttributeError, LookupError, MemoryError, RuntimeError, TypeError, zlib.error) as error:
         raise HogdetError(f"cannot load {path}: its contents are not a model's ({error!r})") from None

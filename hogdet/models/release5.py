@@ -9,17 +9,20 @@ import torch
 from torch import Tensor
 
 from hogdet.features import HOG
-from hogdet.models.checks import check
+from hogdet.models.checks import MAX_COMPONENTS, MAX_PARTS, check
 from hogdet.models.components import Component, Parts, Regressor, mirror_costs, oriented
 from hogdet.models.detector import Detector
 from hogdet.models.templates import Category
 
 # The file's own threshold keeps nearly every training positive, which is far too low for a picture.
 _SCORE_THRESH = -0.3
+_MAX_BYTES = 8_000_000  # the files are compressed, so this also bounds what reading one takes
 
 
 def read_release5(path: Path) -> Detector:
     """Raises `ValueError` for anything but a mixture of star models."""
+    if path.stat().st_size > _MAX_BYTES:
+        raise ValueError(f"it is over {_MAX_BYTES:,} bytes, far larger than any voc-release5 model")
     try:
         source = scipy.io.loadmat(path, squeeze_me=True, struct_as_record=False)["model"]
     except (scipy.io.matlab.MatReadError, KeyError):
@@ -28,6 +31,8 @@ def read_release5(path: Path) -> Detector:
         raise ValueError("it is a grammar model, and only voc-release5's star models can be imported")
     features = HOG(cell=int(source.sbin))
     rules = np.atleast_1d(np.atleast_1d(source.rules)[source.start - 1])
+    if len(rules) > MAX_COMPONENTS or any(np.size(rule.rhs) > 1 + MAX_PARTS for rule in rules):
+        raise ValueError("it has too many components or parts")
     # Mirrored partners have box regressors of their own, so each becomes a component.
     components = [_component(source, rule, features) for rule in rules]
     if hasattr(source, "bboxpred"):
