@@ -24,12 +24,18 @@ from hogdet.data import Splits, read_dataset
 from hogdet.features import HOG, LBP, named
 from hogdet.features.layout import Layout
 from hogdet.features.pyramid import Pyramid
+from hogdet.learning.codebook import learn_codebooks
+from hogdet.models.scan import Scan
 from hogdet.ops.filters import filter_responses
 
 EXPERIMENTS = {
     "HOG root": ["experiment=inria_root", "features=hog"],
     "LBP+LTP+HOG root": ["experiment=inria_root"],
     "parts": ["experiment=inria_parts"],
+}
+VARIANTS = {
+    **{name: [f"experiment=inria_{name}"] for name in ("nonlatent", "lqp", "pls", "sparse", "quadratic")},
+    "quadratic HOG": ["experiment=inria_quadratic", "features=hog"],
 }
 MOST_OF_OPENCV = {
     "HOG root": 1 / 3,
@@ -64,7 +70,13 @@ def run(setup: Setup, name: str, *overrides: str, launcher: tuple[str, ...] = ()
 
 
 def train(setup: Setup, name: str, launcher: tuple[str, ...] = (), folder: str = "") -> Path:
-    return run(setup, folder or name, *EXPERIMENTS[name], f"dataset.root={setup.data / 'inria'}", launcher=launcher)
+    return run(
+        setup,
+        folder or name,
+        *(EXPERIMENTS | VARIANTS)[name],
+        f"dataset.root={setup.data / 'inria'}",
+        launcher=launcher,
+    )
 
 
 def metrics(run: Path) -> dict:
@@ -206,13 +218,7 @@ def commands(setup: Setup) -> str:
         found = metrics(train(setup, name))
         most = 900 if name == "parts" else 10 if setup.device.type == "cuda" else 2 * scan
         target = f"{most:.0f} s: {verdict(found['train_seconds'] <= most)}"
-        rows.append(
-            [
-                f"training {name}, from files, in {found['peak_memory_gb']:.1f} GB",
-                f"{found['train_seconds']:.1f}",
-                target,
-            ]
-        )
+        rows.append([f"training the {name} model", f"{found['train_seconds']:.1f}", target])
     return table("Commands", "Kernels have been compiled by an earlier process.", ["work", "seconds", "at most"], rows)
 
 
@@ -256,6 +262,47 @@ def faces(setup: Setup) -> str:
     ]
     note = "dlib's four training and five test photos. Both detectors enlarge twice over and scan 4 levels an octave."
     return table("Faces", note, ["work", "seconds", "dlib seconds", "target of half"], rows)
+
+
+def experiments(setup: Setup) -> str:
+    images, rows = [sample.image() for sample in inria(setup).test[::24]], []
+    for name, overrides in (EXPERIMENTS | VARIANTS).items():
+        file, found = train(setup, name) / "model.safetensors", metrics(train(setup, name))
+        (seconds,) = race([partial(hogdet.load(file).to(setup.device), images)], 3)
+        aps = (f"{found['test'][key]:.1f}" for key in ("ap11", "ap_area"))
+        costs = f"{found['train_seconds']:.0f}", f"{found['peak_memory_gb']:.1f}", f"{seconds * 1e3 / len(images):.1f}"
+        rows.append([f"`{' '.join(overrides)}`", *aps, *costs, file.stat().st_size // 1000])
+    header = ["overrides", "11-point AP", "area AP", "training s", "peak GB", "ms an image", "file kB"]
+    note = "AP on all 741 test images. Training is from the files, without evaluation. Detection is of a list of 31."
+    return table("INRIA experiments", note, header, rows)
+
+
+def methods(setup: Setup) -> str:
+    """What sparse filters save, and what LQP costs."""
+    (image,), rows = photos(setup, 1, 480, 640), []
+    dense, sparse, lqp = (
+        hogdet.load(train(setup, name) / "model.safetensors").to(setup.device)
+        for name in ("LBP+LTP+HOG root", "sparse", "lqp")
+    )
+    images = [image.to(setup.device)]
+    scan = Scan(dense, images, Scan.all_levels(dense, images, 10), 10)
+    (windows,) = scan.everywhere()
+    roots = (model.components[0].root.detach()[None] for model in (sparse, dense))
+    ours, other = race([partial(scan.responses, dense.features, root, windows) for root in roots], 15)
+    rows.append(["the sparse root filter, against the dense one", ours, other, f"1/3: {verdict(3 * ours <= other)}"])
+    patterns, shape = named("lbp_ltp"), dense.components[0]
+    root = hogdet.models.Component(
+        0, shape.box, "folded", 1e-3 * torch.randn(*shape.size, patterns.depth), torch.tensor(-9.0)
+    )
+    lqp.cascade, plain = False, hogdet.Detector(patterns, dense.categories, [root]).to(setup.device)
+    ours, other = race([partial(lqp, images), partial(plain, images)], 9)
+    rows.append(["detection with LQP, against LBP+LTP", ours, other, f"2x: {verdict(ours <= 2 * other)}"])
+    rows = [[work, f"{ours * 1e3:.1f}", f"{other * 1e3:.1f}", target] for work, ours, other, target in rows]
+    learn = partial(learn_codebooks, named("lqp"), inria(setup).train, ["person"], 0, setup.device)
+    (seconds,) = race([learn], 1, warm_up=False)
+    rows.append(["learning the LQP codebook", f"{seconds * 1e3:.0f}", "", f"30 s: {verdict(seconds < 30)}"])
+    note = "Every window of one 640x480 image, with no cascade."
+    return table("Sparsity and LQP", note, ["work", "ms", "against, ms", "at most"], rows)
 
 
 def defaults(setup: Setup) -> str:
@@ -322,7 +369,5 @@ def floors(images: list[Tensor]) -> str:
     return table("Kernels", note, ["kernel", "ms", "floor ms", "distance"], rows)
 
 
-SECTIONS = {
-    f.__name__: f
-    for f in (correctness, features, detection, sizes, many_classes, commands, ranks, defaults, faces, growth, gpu)
-}
+_ALL = correctness, experiments, detection, sizes, many_classes, features, methods, commands, ranks, defaults, faces
+SECTIONS = {section.__name__: section for section in (*_ALL, growth, gpu)}
