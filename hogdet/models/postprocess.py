@@ -1,7 +1,7 @@
 """From scored windows to detections."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from hogdet.models.refinement import refined_boxes
 from hogdet.models.scan import Scan, Windows
 from hogdet.models.templates import Category
-from hogdet.ops.suppression import suppress
+from hogdet.ops.suppression import AVERAGED_IOU, suppress
 
 Detections = dict[str, Tensor]
 
@@ -51,7 +51,7 @@ def gather(scan: Scan, windows: list[Windows], part_count: int) -> Candidates:
 
 
 def survivors(candidates: Candidates, categories: Sequence[Category], limit: int) -> Candidates:
-    """Suppress within each image and class. The best `limit` of each are sure to be there."""
+    """Suppress within each image and class. At most `limit` of each are left."""
     solid = (candidates.boxes[:, 2:] > candidates.boxes[:, :2]).all(1).nonzero()[:, 0]
     order = solid[candidates.margins[solid].argsort(descending=True, stable=True)]
     groups, regrouped = (candidates.images * len(categories) + candidates.labels)[order].sort(stable=True)
@@ -61,28 +61,35 @@ def survivors(candidates: Candidates, categories: Sequence[Category], limit: int
     for group, count in zip(*(values.tolist() for values in sizes), strict=True):
         rows = slice(start, start + count)
         category = categories[group % len(categories)]
-        found += [
-            (index + start, *rest)
-            for index, *rest in _suppress(candidates.boxes[rows], candidates.margins[rows], category, limit)
-        ]
+        index, boxes, margins = _suppress(candidates.boxes[rows], candidates.margins[rows], category, limit)
+        found.append((index + start, boxes, margins))
         start += count
     index, boxes, margins = (torch.cat(column) for column in zip(*found, strict=True))
     return candidates.take(index)._replace(boxes=boxes, margins=margins)
 
 
 def _suppress(
-    boxes: Tensor, margins: Tensor, category: Category, limit: int
-) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """The indices, boxes and margins of those that are kept, and then of those that are only demoted."""
+    boxes: Tensor, margins: Tensor, category: Category, limit: int, spare: int = 2
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The indices, boxes and margins of one class's detections in one image. The input is sorted best first."""
     weights = torch.zeros_like(margins)
     if category.averaging is not None:  # only above the floor, so that a box does not depend on the threshold
         weights = (category.averaging * (margins - margins[0])).exp() * (margins > FLOOR)
-    kept, averaged = suppress(boxes, weights, category.measure, category.overlap, limit)
-    yield kept, averaged, margins[kept]
+    kept, averaged = suppress(boxes, weights, category.measure, category.overlap, spare * limit)
+    index, found = kept, margins[kept]
     if category.demotion is not None and len(kept) < len(boxes):
-        distinct, averaged = suppress(boxes, weights, "iou", DISTINCT_IOU, limit)
+        distinct, theirs = suppress(boxes, weights, "iou", DISTINCT_IOU, spare * limit)
         lost = ~torch.isin(distinct, kept)
-        yield distinct[lost], averaged[lost], margins[distinct[lost]] - category.demotion
+        found, order = torch.cat([found, margins[distinct[lost]] - category.demotion]).sort(
+            descending=True, stable=True
+        )
+        index, averaged = torch.cat([kept, distinct[lost]])[order], torch.cat([averaged, theirs[lost]])[order]
+    # Averaging can bring two boxes onto one object.
+    twins = max(AVERAGED_IOU, category.overlap if category.measure == "iou" else 0)
+    last, averaged = suppress(averaged, torch.zeros_like(found), "iou", twins, limit)
+    if len(kept) == spare * limit > 0 and (len(last) < limit or found[last[-1]] < margins[kept[-1]]):
+        return _suppress(boxes, margins, category, limit, 4 * spare)  # it stopped too early to be sure of the best
+    return index[last], averaged, found[last]
 
 
 def by_image(

@@ -85,6 +85,24 @@ def test_a_box_inside_a_better_one_is_demoted_and_a_near_twin_is_dropped():
     assert len(survivors(candidates, [Category("thing", demotion=None)], limit=10).boxes) == 1
 
 
+def test_averaging_leaves_no_two_boxes_on_one_object():
+    sides = torch.tensor([40.0, 52, 64])
+    boxes, zeros = 100 + torch.stack([-sides, -sides, sides, sides], 1) / 2, torch.zeros(3, dtype=torch.int64)
+    candidates = Candidates(zeros, zeros, torch.tensor([2.0, 1.9, 0.0]), boxes, torch.zeros(3, 0, 4))
+    assert survivors(candidates, [Category("thing")], limit=10).margins.tolist() == [2]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_limit_gives_the_best_of_what_no_limit_gives(seed):
+    torch.manual_seed(seed)
+    corners, zeros = torch.rand(400, 2) * 60, torch.zeros(400, dtype=torch.int64)
+    boxes = torch.cat([corners, corners + 10 + 50 * torch.rand(400, 1)], 1)
+    candidates = Candidates(zeros, zeros, torch.randn(400), boxes, torch.zeros(400, 0, 4))
+    every = survivors(candidates, [Category("thing")], limit=1000)
+    for limit in (0, 1, 3, 10):
+        assert torch.equal(survivors(candidates, [Category("thing")], limit).boxes, every.boxes[:limit])
+
+
 def test_a_cascade_that_lets_everything_through_changes_nothing(trained, images):
     open_, without = copy.deepcopy(trained), copy.deepcopy(trained)
     for component, other in zip(open_.components, without.components, strict=True):
