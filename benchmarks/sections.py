@@ -288,7 +288,7 @@ def methods(setup: Setup) -> str:
     scan = Scan(dense, images, Scan.all_levels(dense, images, 10), 10)
     (windows,) = scan.everywhere()
     roots = (model.components[0].root.detach()[None] for model in (sparse, dense))
-    ours, other = race([partial(scan.responses, dense.features, root, windows) for root in roots], 15)
+    ours, other = race([partial(scan.responses, dense.features, root, windows) for root in roots], 9, repeats=20)
     rows.append(["the sparse root filter, against the dense one", ours, other, f"1/3: {verdict(3 * ours <= other)}"])
     patterns, shape = named("lbp_ltp"), dense.components[0]
     root = hogdet.models.Component(
@@ -301,7 +301,7 @@ def methods(setup: Setup) -> str:
     learn = partial(learn_codebooks, named("lqp"), inria(setup).train, ["person"], 0, setup.device)
     (seconds,) = race([learn], 1, warm_up=False)
     rows.append(["learning the LQP codebook", f"{seconds * 1e3:.0f}", "", f"30 s: {verdict(seconds < 30)}"])
-    note = "Every window of one 640x480 image, with no cascade."
+    note = "Every window of one 640x480 image, with no cascade. Filters are applied to features that are in cache."
     return table("Sparsity and LQP", note, ["work", "ms", "against, ms", "at most"], rows)
 
 

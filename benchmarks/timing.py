@@ -14,18 +14,19 @@ import torch
 ROOT = Path(__file__).parents[1]
 
 
-def race(calls: Sequence[Callable[[], object]], rounds: int, warm_up: bool = True) -> list[float]:
+def race(calls: Sequence[Callable[[], object]], rounds: int, warm_up: bool = True, repeats: int = 1) -> list[float]:
     """Each call's median seconds, after a warm-up. They take turns, so that a noisy spell hits them alike."""
     times: list[list[float]] = [[] for _ in calls]
     for round_ in range(not warm_up, rounds + 1):
         for call, mine in zip(calls, times, strict=True):
             time.sleep(0.02)  # lets the last rival's threads stop spinning
             began = time.perf_counter()
-            call()
+            for _ in range(repeats):
+                call()
             if torch.cuda.is_initialized():
                 torch.cuda.synchronize()
             if round_:
-                mine.append(time.perf_counter() - began)
+                mine.append((time.perf_counter() - began) / repeats)
     return [statistics.median(mine) for mine in times]
 
 
