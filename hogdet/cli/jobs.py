@@ -88,6 +88,7 @@ def _evaluate_split(
     shown = sorted(range(len(samples)), key=lambda n: set(samples[n].labels).isdisjoint(model.classes))[:12]
     sheet = [samples[n] for n in shown], [found[1][n] for n in shown], model.classes
     plotting.plot_detections(*sheet, folder / "detections.png", title, model.score_thresh)
+    log.info("a picture of detections is in %s", folder / "detections.png")
     evaluation.write_voc(folder, *found, split=name)
     evaluation.write_coco(folder / "coco_results.json", *found, splits.category_ids)
     return metrics

@@ -64,8 +64,8 @@ def _posed(problem: Problem, pieces: list[tuple[Tensor, Tensor]]) -> Problem:
 class QuadraticRescore(Rescore):
     """Add all products of the first `dimensions` PLS coordinates, each of which has a spread of `scale`."""
 
-    dimensions: int = 30
-    scale: float = 0.3
+    dimensions: int = 50
+    scale: float = 0.2
 
     def expansion(self, problem: Problem) -> Rescorer:
         matrix = Centred(problem)
