@@ -37,6 +37,17 @@ VARIANTS = {
     **{name: [f"experiment=inria_{name}"] for name in ("nonlatent", "lqp", "pls", "sparse", "quadratic")},
     "quadratic HOG": ["experiment=inria_quadratic", "features=hog"],
 }
+LEAST_AP: dict[str, Callable[[float, float], float]] = {  # 11-point, given that of the full root and the HOG root
+    "HOG root": lambda root, hog: 82,
+    "LBP+LTP+HOG root": lambda root, hog: 86,
+    "parts": lambda root, hog: 88.5,
+    "nonlatent": lambda root, hog: 77,
+    "lqp": lambda root, hog: 84,
+    "pls": lambda root, hog: root - 1,
+    "sparse": lambda root, hog: root - 1,
+    "quadratic": lambda root, hog: root,
+    "quadratic HOG": lambda root, hog: hog + 0.7,
+}
 MOST_OF_OPENCV = {
     "HOG root": 1 / 3,
     "LBP+LTP+HOG root": 1 / 2,
@@ -269,11 +280,12 @@ def experiments(setup: Setup) -> str:
     for name, overrides in (EXPERIMENTS | VARIANTS).items():
         file, found = train(setup, name) / "model.safetensors", metrics(train(setup, name))
         (seconds,) = race([partial(hogdet.load(file).to(setup.device), images)], 3)
-        aps = (f"{found['test'][key]:.1f}" for key in ("ap11", "ap_area"))
+        aps = {other: metrics(train(setup, other))["test"]["ap11"] for other in (name, "HOG root", "LBP+LTP+HOG root")}
+        least = LEAST_AP[name](aps["LBP+LTP+HOG root"], aps["HOG root"])
         costs = f"{found['train_seconds']:.0f}", f"{found['peak_memory_gb']:.1f}", f"{seconds * 1e3 / len(images):.1f}"
-        rows.append([f"`{' '.join(overrides)}`", *aps, *costs, file.stat().st_size // 1000])
-    header = ["overrides", "11-point AP", "area AP", "training s", "peak GB", "ms an image", "file kB"]
-    note = "AP on all 741 test images. Training is from the files, without evaluation. Detection is of a list of 31."
+        rows.append([f"`{' '.join(overrides)}`", verdict(aps[name] >= least), *costs, file.stat().st_size // 1000])
+    header = ["overrides", "AP target", "training s", "peak GB", "ms an image", "file kB"]
+    note = "Training is from the files, without evaluation. Detection is of a list of 31. docs/results.md has the APs."
     return table("INRIA experiments", note, header, rows)
 
 
