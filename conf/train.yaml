@@ -3,6 +3,7 @@ defaults:
   - dataset: synthetic
   - recipe: default
   - _self_
+  - model: null
   - method: null
   - rescore: null
   - experiment: null

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from hogdet import features
 from hogdet.data import read_image
 from hogdet.errors import HogdetError
-from hogdet.models import Detector, load, merge, save
+from hogdet.models import Detector, Model, load, merge, save
 from hogdet.ops import backend
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Detector",
     "HogdetError",
+    "Model",
     "backend",
     "features",
     "fit",

@@ -7,6 +7,7 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING
 
 from hogdet.learning import Settings, recipes
+from hogdet.learning.families import FAMILIES
 
 
 @dataclass
@@ -49,3 +50,6 @@ def register() -> None:
     for group, choices in {"recipe": made, "method": recipes.METHODS, "rescore": recipes.RESCORERS}.items():
         for name, recipe in choices.items():
             store.store(name, _nodes(recipe), group=group, package="stages")
+    for name, family in FAMILIES.items():
+        node = {"defaults": [{"override /recipe": family.recipe}], "model": name, **family.presets}
+        store.store(name, node, group="model", package="_global_")

@@ -13,7 +13,7 @@ from hogdet.data.classes import positive_boxes
 from hogdet.data.loading import Loader
 from hogdet.data.sample import Sample
 from hogdet.evaluation.windows import det_curve
-from hogdet.models import Detector
+from hogdet.models import Detector, Model
 from hogdet.models.postprocess import FLOOR
 from hogdet.models.refinement import rescore
 from hogdet.models.scan import Scan
@@ -25,7 +25,7 @@ R = TypeVar("R")
 _KEPT_SHARE = 1e-3  # of background windows, which is where a DET curve ends
 
 
-def _over(model: Detector, samples: list[Sample], function: Callable[[list[Sample], list[Tensor]], list[R]]) -> list[R]:
+def _over(model: Model, samples: list[Sample], function: Callable[[list[Sample], list[Tensor]], list[R]]) -> list[R]:
     """`function`'s result for each sample, with the work shared out and a progress bar."""
     mine, results = ranks.share(samples), []
     found = Loader(model.device).map(
@@ -38,7 +38,7 @@ def _over(model: Detector, samples: list[Sample], function: Callable[[list[Sampl
     return ranks.unshare(results)
 
 
-def detect(model: Detector, samples: list[Sample]) -> list[dict[str, Tensor]]:
+def detect(model: Model, samples: list[Sample]) -> list[dict[str, Tensor]]:
     """All detections down to the evaluation floor, for each sample, on the host."""
     return _over(model, samples, lambda _, images: model.detect_all(images))
 

@@ -1,9 +1,10 @@
 """Cell features as torch modules: `[N, C, H, W]` images in, `[N, D, h, w]` features out."""
 
 from hogdet.features.base import Feature, Stack
+from hogdet.features.haar import Haar
 from hogdet.features.hog import HOG
 from hogdet.features.names import from_spec, named
 from hogdet.features.patterns import CSLBP, CSLTP, LBP, LTP
 from hogdet.features.quantised import LQP
 
-__all__ = ["CSLBP", "CSLTP", "HOG", "LBP", "LQP", "LTP", "Feature", "Stack", "from_spec", "named"]
+__all__ = ["CSLBP", "CSLTP", "HOG", "LBP", "LQP", "LTP", "Feature", "Haar", "Stack", "from_spec", "named"]

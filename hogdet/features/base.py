@@ -14,7 +14,7 @@ from hogdet.features.images import as_image_list
 from hogdet.features.layout import Layout, cell_count
 from hogdet.features.options import check_number
 from hogdet.features.pyramid import Pyramid
-from hogdet.ops.cells import DEPTH_STEP, MAX_CELL, blank_plane, copy_features
+from hogdet.ops.cells import DEPTH_STEP, MAX_CELL, blank_plane, copy_features, write_features
 
 MAX_MEMBERS, MAX_CODEBOOKS = 24, 6  # in a Stack; a codebook's table takes up to 43 MB
 
@@ -47,7 +47,7 @@ class Feature(nn.Module):
 
     def write(self, plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, layout: Layout) -> None:
         """Put the `wanted` cells' features into a plane of bytes, from channel `first` on."""
-        raise NotImplementedError
+        write_features(plane, first, wanted, self.values(pixels, layout))
 
     def fused(self, other: "Feature") -> "Feature | None":
         """One feature that gives this one's channels and then the other's, if that saves work."""

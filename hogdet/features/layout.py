@@ -52,6 +52,11 @@ class Layout:
         """`[G, 2]` the (top, left) of each grid, on the device."""
         return upload(self.grids[:, 6:], self.device)
 
+    def within(self, positions: Tensor, grids: Tensor) -> Tensor:
+        """`[N, 2]` the (y, x) of flat positions in their own grids."""
+        y = positions // self.shape[1]
+        return torch.stack([y, positions - y * self.shape[1]], 1) - self.origins.index_select(0, grids)
+
     @cached_property
     def inside(self) -> Tensor:
         """bool `[H, W]`: the cells that have features. A grid's outer ring only normalises its neighbours."""

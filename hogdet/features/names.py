@@ -6,6 +6,7 @@ from typing import Any
 
 from hogdet.errors import HogdetError
 from hogdet.features.base import Feature, Stack, check_members
+from hogdet.features.haar import Haar
 from hogdet.features.hog import HOG
 from hogdet.features.options import choose
 from hogdet.features.patterns import CSLBP, CSLTP, LBP, LTP, SHARED_OPTIONS
@@ -14,7 +15,7 @@ from hogdet.features.quantised import LQP
 Kind = Callable[..., Feature]
 
 _PATTERNS: tuple[Kind, ...] = LBP, LTP, CSLBP, CSLTP, LQP
-_KINDS: dict[str, Kind] = {kind.__name__: kind for kind in (HOG, *_PATTERNS)}
+_KINDS: dict[str, Kind] = {kind.__name__: kind for kind in (HOG, Haar, *_PATTERNS)}
 _OPTIONS = {kind: {*inspect.signature(kind).parameters, *SHARED_OPTIONS} - {"options"} for kind in _PATTERNS}
 _NAMES: dict[str, tuple[Kind, dict[str, Any]]] = {
     **{name.lower(): (kind, {}) for name, kind in _KINDS.items()},

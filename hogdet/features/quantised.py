@@ -10,7 +10,7 @@ from hogdet.features.coding import digit_rules
 from hogdet.features.geometries import comparisons_of, parse_layout
 from hogdet.features.options import check_number, choose
 from hogdet.features.patterns import MAX_BINS, LocalPattern
-from hogdet.features.words import STEPS, CodeSpace
+from hogdet.features.words import STEPS, CodeSpace, mirror_pairs
 
 MAX_DIGITS = {"binary": 24, "split": 24, "ternary": 16}
 SOURCES = {"positives": ("positives",), "negatives": ("negatives",), "both": ("positives", "negatives")}
@@ -65,7 +65,10 @@ class LQP(LocalPattern):
         tables, mirrors = torch.zeros(0), torch.arange(words)
         if codebook is not None:
             stored = _checked(codebook, (len(rules), words, len(comparisons)), -STEPS if coding == "ternary" else 0)
-            codebook, mirrors = stored.tolist(), torch.stack([space.pair(half) for half in stored])
+            codebook, mirrors = (
+                stored.tolist(),
+                torch.stack([mirror_pairs(half, space.reflect(half)) for half in stored]),
+            )
             tables = space.tables(stored, mirrors)
         own = {"geometry": geometry, "diameter": diameter, "centre_symmetric": centre_symmetric, "coding": coding}
         own |= {"threshold": threshold, "words": words, "learn_on": learn_on, "codebook": codebook}

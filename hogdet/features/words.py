@@ -19,6 +19,17 @@ STEPS = 15  # a stored word is in whole 15ths, so squared distances are exact an
 _BARRED = 1 << 14
 
 
+def mirror_pairs(words: Tensor, images: Tensor) -> Tensor:
+    """The index of the mirror image of each of `[K, length]` words, given those images."""
+    mirror = torch.arange(len(words), device=words.device)
+    paired = mirror[(images != words).any(1)]
+    if len(paired) % 2 == 0:
+        mirror[paired] = paired.view(-1, 2).flip(1).flatten()
+    if len(paired) == len(words) or not torch.equal(words[mirror], images):
+        raise HogdetError("a codebook's words must be symmetric or in mirrored pairs, with at least one symmetric")
+    return mirror
+
+
 class CodeSpace:
     """The codes of one rule. If they have no mirror images, each counts as its own."""
 
@@ -38,16 +49,6 @@ class CodeSpace:
 
     def mirror_codes(self, codes: Tensor) -> Tensor:
         return mirror_codes(codes, self._comparisons, self._rule)
-
-    def pair(self, words: Tensor) -> Tensor:
-        """The index of the mirror image of each of `[K, length]` words."""
-        images, mirror = self.reflect(words), torch.arange(len(words), device=words.device)
-        paired = mirror[(images != words).any(1)]
-        if len(paired) % 2 == 0:
-            mirror[paired] = paired.view(-1, 2).flip(1).flatten()
-        if len(paired) == len(words) or not torch.equal(words[mirror], images):
-            raise HogdetError("a codebook's words must be symmetric or in mirrored pairs, with at least one symmetric")
-        return mirror
 
     def tables(self, words: Tensor, mirrors: Tensor) -> Tensor:
         """uint8 `[M, codes]` the nearest of `[M, K, length]` stored words, given their `[M, K]` mirrors."""

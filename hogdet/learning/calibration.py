@@ -4,16 +4,20 @@ import logging
 import math
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import ClassVar
 
 import numpy as np
 import scipy.optimize
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from hogdet.data.classes import positive_boxes
 from hogdet.evaluation import Matches, ap11, best_f1
 from hogdet.learning.fitting import refit
-from hogdet.learning.state import Stage, State
+from hogdet.learning.state import Run, Stage, State
 from hogdet.learning.validation import HeldOut, held_out, images_scanned
-from hogdet.models import Category
+from hogdet.models import Category, Model
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +55,7 @@ class ChooseC(Stage):
         return 0 if state.settings.C else images_scanned(state, self.images)
 
 
-def _ruled(state: State, category: Category) -> list[Category]:
+def _ruled(state: Run, category: Category) -> list[Category]:
     """The category under each suppression rule that the settings allow."""
     measure, overlap = state.settings.measure, state.settings.overlap
     rules = [rule for rule in RULES if measure in (None, rule[0])] or [(measure or "", 0.5)]
@@ -59,7 +63,7 @@ def _ruled(state: State, category: Category) -> list[Category]:
     return [replace(category, measure=m, overlap=o) for m, o in rules]
 
 
-def best_rule(state: State, result: HeldOut, label: int) -> tuple[Category, float]:
+def best_rule(state: Run, result: HeldOut, label: int) -> tuple[Category, float]:
     """A class's category with its best suppression rule, and the area AP that gives."""
     choices = _ruled(state, state.model.categories[label])
     aps = [result.ap(label, choice) for choice in choices]
@@ -71,9 +75,10 @@ def best_rule(state: State, result: HeldOut, label: int) -> tuple[Category, floa
 class Calibrate(Stage):
     """Choose each class's suppression rule, and turn its margins into log-odds, on up to `images` held-out images."""
 
+    trains: ClassVar = Model
     images: int = 400
 
-    def __call__(self, state: State) -> None:
+    def __call__(self, state: Run) -> None:
         model, results, f1s, aps = state.model, held_out(state, self.images), [], {}
         for label, category in enumerate(model.categories):
             gain, offset = PRIOR_GAIN, PRIOR_OFFSET
@@ -86,22 +91,38 @@ class Calibrate(Stage):
             found = f"; held-out 11-point AP {aps[category.name]:.1f}" if category.name in aps else ""
             log.info("  %s: measure=%s overlap=%g%s", category.name, category.measure, category.overlap, found)
         state.notes["held_out_ap11"] = aps
-        # With calibrated scores, F1 peaks where a detection's chance of being right is half of that peak.
-        chance = max(fmean(f1s or [1]) / 2, 0.25)
-        model.score_thresh = math.log(chance / (1 - chance))
+        model.score_thresh = operating_point(f1s)
 
-    def work(self, state: State) -> int:
-        return images_scanned(state, self.images)
+    def work(self, state: Run) -> int:
+        return images_scanned(state, self.images) if isinstance(state, State) else min(self.images, state.originals)
+
+
+def operating_point(f1s: list[float]) -> float:
+    """With calibrated scores, F1 peaks where a detection's chance of being right is half of that peak."""
+    chance = max(fmean(f1s or [1]) / 2, 0.25)
+    return math.log(chance / (1 - chance))
 
 
 def platt(matches: Matches) -> tuple[float, float]:
-    """The gain and offset of a logistic fit. A weak prior keeps it sane when there are few detections."""
-    margins, hits = matches.scores, matches.hit
+    """The gain and offset that turn margins into log-odds."""
+    inputs = F.pad(torch.from_numpy(matches.scores)[:, None], (0, 1), value=1)
+    prior = torch.tensor([PRIOR_GAIN, PRIOR_OFFSET])
+    gain, offset = logistic(inputs, torch.from_numpy(matches.hit), prior, PRIOR_SPREAD, least=0.5).tolist()
+    return gain, offset
 
-    def cost(fit: np.ndarray) -> float:
-        odds = fit[0] * margins + fit[1]
-        prior = ((fit - (PRIOR_GAIN, PRIOR_OFFSET)) ** 2).sum() / (2 * PRIOR_SPREAD**2)
-        return float((np.logaddexp(0, odds) - hits * odds).sum() + prior)
 
-    gain, offset = scipy.optimize.minimize(cost, (PRIOR_GAIN, PRIOR_OFFSET), bounds=[(0.5, None), (None, None)]).x
-    return float(gain), float(offset)
+def logistic(inputs: Tensor, hits: Tensor, prior: Tensor, spread: float, least: float = 0.05) -> Tensor:
+    """`[D]` weights of `[N, D]` inputs, the first of which is at `least` so much.
+
+    A Gaussian prior keeps them sane when there are few detections.
+    """
+    inputs, start = inputs.double(), prior.double()
+
+    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = torch.from_numpy(values)
+        odds, pull = inputs @ weights, (weights - start) / spread**2
+        total = (F.softplus(odds) - hits * odds).sum() + pull @ (weights - start) / 2
+        return float(total), ((odds.sigmoid() - hits.double()) @ inputs + pull).numpy()
+
+    bounds = [(least, None)] + [(None, None)] * (len(prior) - 1)
+    return torch.from_numpy(scipy.optimize.minimize(cost, start.numpy(), jac=True, bounds=bounds).x).float()

@@ -49,7 +49,7 @@ class AddScreens(Stage):
     def work(self, state: State) -> int:
         if not state.settings.cascade or state.model.features.depth <= 2 * state.model.coarse_features.depth:
             return 0
-        return super().work(state) + min(len(state.samples), mining.RANDOM_IMAGES + self.images)
+        return super().work(state) + min(state.originals, mining.RANDOM_IMAGES + self.images)
 
 
 @dataclass

@@ -5,6 +5,7 @@ A cache is saved as its keys, and its features are extracted again.
 
 import hashlib
 import json
+import logging
 import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,18 +13,22 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from hogdet.data import Sample
 from hogdet.errors import HogdetError
 from hogdet.learning.examples import revisit
 from hogdet.learning.settings import Settings
-from hogdet.learning.state import Stage, State
-from hogdet.models import files
+from hogdet.learning.state import Run, Stage, State
+from hogdet.models import Model, files
 from hogdet.ops import ranks
+
+log = logging.getLogger(__name__)
 
 Identity = dict[str, Any]
 
 _KEY = "hogdet_state"
-_COUNTERS = "C", "stage", "round", "mined", "cursor", "notes"
+_COUNTERS = "stage", "round", "mined", "cursor", "notes"
 _COLUMNS = "keys", "signs", "duals"
 _FREE_TO_CHANGE = "device", "image_memory_gb"
 
@@ -43,20 +48,24 @@ def identity_of(samples: list[Sample], settings: Settings, stages: Sequence[Stag
 
 
 def check_identity(path: Path, saved: Identity | None, identity: Identity) -> None:
-    if changed := [name for name in identity if name not in (saved or {}) or (saved or {})[name] != identity[name]]:
+    known = asdict(Settings()) | saved if saved else {}
+    if changed := [name for name in identity if name not in known or known[name] != identity[name]]:
         raise HogdetError(
             f"{path} belongs to a run with other {', '.join(changed[:5]) if saved else 'origins'}; "
             "use another folder (hydra.run.dir=), or delete this one to start again"
         )
 
 
-def save_state(state: State, path: Path, identity: Identity) -> None:
+def save_state(state: Run, path: Path, identity: Identity) -> None:
     if not ranks.is_first():
         return
     tensors = {f"model/{name}": tensor for name, tensor in state.model.state_dict().items()}
-    for place, component in enumerate(state.model.components):
-        tensors |= {f"{place}/{name}": getattr(state.caches[component], name) for name in _COLUMNS}
+    tensors |= {f"kept/{name}": tensor for name, tensor in state.kept.items()}
     counters = {name: getattr(state, name) for name in _COUNTERS}
+    if isinstance(state, State):
+        counters["C"] = state.C
+        for place, component in enumerate(state.model.components):
+            tensors |= {f"{place}/{name}": getattr(state.caches[component], name) for name in _COLUMNS}
     files.write_safetensors(path, tensors, _KEY, {"run": identity, "model": files.describe(state.model), **counters})
 
 
@@ -67,16 +76,71 @@ def read_state(path: Path, identity: Identity) -> tuple[dict[str, Any], dict[str
     return saved, tensors
 
 
-def restore_state(state: State, path: Path, identity: Identity, stages: Sequence[Stage]) -> None:
+def restore_state(state: Run, path: Path, identity: Identity, stages: Sequence[Stage]) -> None:
     saved, tensors = read_state(path, identity)
-    weights = {name.removeprefix("model/"): tensor for name, tensor in tensors.items() if name.startswith("model/")}
-    state.model = files.build(saved["model"], weights).to(state.model.device)
+
+    def under(prefix: str) -> dict[str, Any]:
+        return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+    state.model, state.kept = files.build(saved["model"], under("model/")).to(state.model.device), under("kept/")
     for name in _COUNTERS:
         setattr(state, name, saved[name])
-    for place, component in enumerate(state.model.components):
-        cache = state.new_cache(component)
-        for name in _COLUMNS:
-            getattr(cache, name).copy_(tensors[f"{place}/{name}"])
     for stage in stages[: state.stage]:
         stage.install(state)
-    revisit(state, state.model.components)
+    if isinstance(state, State):
+        state.C = saved["C"]
+        for place, component in enumerate(state.model.components):
+            cache = state.new_cache(component)
+            for name, column in under(f"{place}/").items():
+                getattr(cache, name).copy_(column)
+        revisit(state, state.model.components)
+
+
+class Folder:
+    """A run's files, if it has any."""
+
+    def __init__(self, folder: Path | None, identity: Identity) -> None:
+        self.folder, self.identity = folder, identity
+        if folder and self.path("state").exists():
+            read_state(self.path("state"), identity)
+        elif folder:
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def path(self, name: str) -> Path:
+        assert self.folder is not None
+        return self.folder / f"{name}.safetensors"
+
+    def finished(self, name: str) -> Model | None:
+        if self.folder is None or not ranks.from_first(self.path(name).exists()):
+            return None
+        model = files.load(self.path(name))
+        check_identity(self.path(name), model.info.get("run"), self.identity)
+        return model
+
+    def kept(self, name: str) -> dict[str, Tensor]:
+        """What was kept with a finished model."""
+        path = self.path(f"{name}.kept")
+        return read_state(path, self.identity)[1] if path.exists() else {}
+
+    def finish(self, name: str, model: Model, kept: dict[str, Tensor] | None = None) -> None:
+        if self.folder is None:
+            return
+        model.info["run"] = self.identity
+        self.finished(name)  # another run may have finished here meanwhile
+        if ranks.is_first():
+            if kept:
+                files.write_safetensors(self.path(f"{name}.kept"), kept, _KEY, {"run": self.identity})
+            files.save(model, self.path(name))
+            self.path("state").unlink(missing_ok=True)
+
+    def resume(self, state: Run, stages: Sequence[Stage]) -> None:
+        """Restore the state, if there is one of these classes, and have it save itself from now on."""
+        if self.folder is None:
+            return
+        path = self.path("state")
+        state.save = lambda: save_state(state, path, self.identity)
+        if ranks.from_first(path.exists()):
+            saved, _ = read_state(path, self.identity)
+            if [category["name"] for category in saved["model"]["categories"]] == state.model.classes:
+                log.info("resuming at stage %d of %d", saved["stage"] + 1, len(stages))
+                restore_state(state, path, self.identity, stages)

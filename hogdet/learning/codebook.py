@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from hogdet.data import Sample
+from hogdet.data.classes import positive_boxes
 from hogdet.errors import HogdetError
 from hogdet.features import LQP, Feature, Stack
 from hogdet.features.pyramid import Pyramid
 from hogdet.features.quantised import SOURCES
 from hogdet.features.words import CodeSpace
-from hogdet.learning.shapes import positive_boxes
+from hogdet.learning.clustering import KMeans
 from hogdet.ops.devices import upload
 from hogdet.ops.patterns import margin_of, pattern_codes
 from hogdet.ops.resizing import level
@@ -23,7 +24,6 @@ BOX_PIXELS = 4500  # about what a window covers
 INTERVAL = 4  # scales to an octave
 IMAGES, PIXELS = 500, 200_000  # drawn from positives, and as many from negatives
 RESTARTS, TRIAL_SHARE = 10, 8  # restarts are tried on one code in this many
-ROUNDS = 15
 
 Region = tuple[Tensor, int]  # an xyxy box, and the step of the pyramid at which to sample it
 
@@ -99,49 +99,12 @@ def _around(image: Tensor, shares: Tensor, margin: int) -> Tensor:
 
 def learn_words(codes: Tensor, space: CodeSpace, count: int, rng: torch.Generator) -> Tensor:
     """float `[count, length]` words for `[N]` codes and their mirror images: the best restart, refined on them all."""
-    some, every = _Tally(codes[::TRIAL_SHARE], space), _Tally(codes, space)
+    some, every = _tally(codes[::TRIAL_SHARE], space), _tally(codes, space)
     trials = [some.refine(some.seed(count, rng)) for _ in range(RESTARTS)]
     return every.refine(min(trials, key=every.error))
 
 
-class _Tally:
+def _tally(codes: Tensor, space: CodeSpace) -> KMeans:
     """Distinct codes and their counts. Of a code and its mirror image, one stands for both."""
-
-    def __init__(self, codes: Tensor, space: CodeSpace) -> None:
-        codes, counts = torch.minimum(codes, space.mirror_codes(codes)).unique(return_counts=True)
-        self.space, self.counts, self.points = space, counts.double(), space.points(codes).float()
-        self.symmetric = (space.reflect(self.points) == self.points).all(1)
-        self.squares = self.points.square().sum(1)
-
-    def distances(self, words: Tensor) -> Tensor:
-        """`[N, K]` squared distances. A symmetric code is infinitely far from words that are not symmetric."""
-        distances = torch.addmm(words.square().sum(1), self.points, words.T, alpha=-2).add_(self.squares[:, None])
-        paired = (self.space.reflect(words) != words).any(1)
-        distances[self.symmetric] += torch.where(paired, math.inf, 0)
-        return distances
-
-    def error(self, words: Tensor) -> float:
-        return float(self.counts @ self.distances(words).amin(1).double())
-
-    def seed(self, count: int, rng: torch.Generator) -> Tensor:
-        """k-means++ from the code of a flat region. A drawn code brings its image along, or is averaged with it."""
-        words, gaps = torch.zeros_like(self.points[:1]), self.squares
-        while len(words) < count:
-            chances = (self.counts * gaps.clamp(min=1e-9)).cpu()
-            point = self.points[int(torch.multinomial(chances, 1, generator=rng))]
-            new = torch.stack([point, self.space.reflect(point)])
-            if len(words) + 1 == count or torch.equal(*new):
-                new = new.mean(0, keepdim=True)
-            words, gaps = torch.cat([words, new]), torch.minimum(gaps, self.distances(new).amin(1))
-        return words
-
-    def refine(self, words: Tensor) -> Tensor:
-        """Lloyd's rounds. The sums are whole numbers, so pairs stay exact and no order of addition matters."""
-        mirror, weighted = self.space.pair(words), self.points * self.counts[:, None]
-        for _ in range(ROUNDS):
-            nearest = self.distances(words).min(1).indices
-            sums = weighted.new_zeros(words.shape).index_add_(0, nearest, weighted)
-            sizes = weighted.new_zeros(len(words)).index_add_(0, nearest, self.counts)[:, None]
-            sums, sizes = sums + self.space.reflect(sums[mirror]), sizes + sizes[mirror]
-            words = torch.where(sizes > 0, sums / sizes, words).float()
-        return words
+    codes, counts = torch.minimum(codes, space.mirror_codes(codes)).unique(return_counts=True)
+    return KMeans(space.points(codes), counts, space.reflect)

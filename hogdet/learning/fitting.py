@@ -52,7 +52,7 @@ def problem_of(state: State, component: Component) -> Problem:
     ridge = signs.new_tensor([DEFORMATION_RIDGE] * 4 * count + [1] * OCTAVES)
     floors = signs.new_tensor(DEFORMATION_FLOORS * count + [-math.inf] * OCTAVES)
     project = _folding(state.model, component) if component.symmetry == "folded" else lambda weights: weights
-    importance = torch.where(signs > 0, state.settings.J, 1.0)
+    importance = torch.where(signs > 0, state.settings.J / state.versions(component.label), 1.0)
     return Problem(cache.rows, index, cache.extras[index], signs, importance, ridge, floors, project)
 
 

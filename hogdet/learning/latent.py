@@ -11,6 +11,7 @@ from torch import Tensor
 from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
 from hogdet.models import Component, Detector
+from hogdet.models.postprocess import best_in_groups
 from hogdet.models.scan import Scan, Windows
 from hogdet.ops.boxes import area, around, centres_and_sizes, iou
 
@@ -97,11 +98,3 @@ def _steps(scanned: range, area_ratio: float, interval: int) -> Iterator[int]:
     if scanned:
         ideal = min(max(ideal, scanned[0]), scanned[-1])
     return (step for step in range(math.ceil(ideal - reach), math.floor(ideal + reach) + 1) if step in scanned)
-
-
-def best_in_groups(merits: list[Tensor], groups: list[Tensor], count: int) -> tuple[Tensor, ...]:
-    """Masks of each group's `count` highest merits, over all the lists together."""
-    order = torch.cat(merits).argsort(descending=True, stable=True)
-    owners, regrouped = torch.cat(groups)[order].sort(stable=True)
-    best = torch.arange(len(owners), device=owners.device) - torch.searchsorted(owners, owners) < count
-    return torch.zeros_like(best).index_put_((order[regrouped],), best).split([len(some) for some in merits])

@@ -6,11 +6,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from hogdet.data import Sample
 from hogdet.data.classes import of_class
 from hogdet.learning.cache import keys_of
 from hogdet.learning.examples import Examples, chunks, extract, store
-from hogdet.learning.latent import best_in_groups
 from hogdet.learning.state import State
+from hogdet.models.postprocess import best_in_groups
 from hogdet.models.scan import Scan, Windows
 from hogdet.ops import ranks
 from hogdet.ops.boxes import area, intersection, iou
@@ -39,7 +40,7 @@ def add_hard(state: State, numbers: Sequence[int], per_image: int, interval: int
 def add_random(state: State, count: int) -> None:
     """Add about `count` background windows to each cache."""
     count = min(count, *(cache.room // 2 for cache in state.caches.values()))
-    numbers = range(min(RANDOM_IMAGES, count, len(state.samples)))
+    numbers = range(min(RANDOM_IMAGES, count, state.originals))
     per_image = count // len(numbers)
 
     def choose(scan: Scan, batch: list[int]) -> list[Windows]:
@@ -73,22 +74,29 @@ def _draw(state: State, scan: Scan, windows: Windows, batch: list[int], count: i
 
 def _background(state: State, scan: Scan, windows: Windows, batch: list[int]) -> Windows:
     """The windows that may serve as negatives."""
-    name, rule = state.model.classes[windows.component.label], state.settings.negatives
+    name = state.model.classes[windows.component.label]
     samples = [(image, state.samples[n]) for image, n in enumerate(batch) if name in state.samples[n].labels]
     if not samples or not len(windows):
         return windows
     images, boxes = scan.image[windows.grids], scan.boxes(windows)
     clipped, allowed = scan.clip(windows, boxes), torch.ones_like(images, dtype=torch.bool)
     for image, sample in samples:
-        mine = of_class(sample, name)
-        truth, crowd = sample.boxes[mine].to(boxes.device), sample.crowd[mine].to(boxes.device)
-        for rows in (images == image).nonzero()[:, 0].split(2**20 // len(truth) + 1):
-            whole, seen = boxes[rows, None], clipped[rows, None]
-            overlap = torch.maximum(iou(whole, truth), iou(seen, truth))
-            overlap = torch.where(crowd, intersection(seen, truth) / area(seen), overlap).amax(1)
-            near = overlap > 0 if rule == "touching" else rule == "around"
-            allowed[rows] = (overlap < BACKGROUND_OVERLAP) & near
+        rows = (images == image).nonzero()[:, 0]
+        allowed[rows] = is_background(sample, name, boxes[rows], clipped[rows], state.settings.negatives)
     return windows[allowed]
+
+
+def is_background(sample: Sample, name: str, boxes: Tensor, clipped: Tensor, rule: str) -> Tensor:
+    """Which of `[N, 4]` boxes, given also as `clipped` to the image, may serve as negatives of a class."""
+    if name not in sample.labels:
+        return torch.ones_like(boxes[:, 0], dtype=torch.bool)
+    mine, allowed = of_class(sample, name), []
+    truth, crowd = sample.boxes[mine].to(boxes.device), sample.crowd[mine].to(boxes.device)
+    for whole, seen in zip(*(some[:, None].split(2**20 // len(truth) + 1) for some in (boxes, clipped)), strict=True):
+        overlap = torch.maximum(iou(whole, truth), iou(seen, truth))
+        overlap = torch.where(crowd, intersection(seen, truth) / area(seen), overlap).amax(1)
+        allowed.append((overlap < BACKGROUND_OVERLAP) & (overlap > 0 if rule == "touching" else rule == "around"))
+    return torch.cat(allowed)
 
 
 def _highest(scan: Scan, windows: list[Windows], count: int) -> list[Windows]:

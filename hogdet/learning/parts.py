@@ -60,7 +60,7 @@ class AddParts(Stage):
         return labels
 
     def work(self, state: State) -> int:
-        return 2 * len(state.samples) if state.settings.parts else 0
+        return 2 * state.originals if state.settings.parts else 0
 
 
 @dataclass

@@ -5,15 +5,23 @@ The empty places are for the thesis's other methods, which `METHODS` and `RESCOR
 
 from hogdet.learning.calibration import Calibrate, ChooseC
 from hogdet.learning.cascade import AddScreens, Cascade
+from hogdet.learning.context import RescoreInContext
+from hogdet.learning.hough import LearnVotes, LearnWords
 from hogdet.learning.parts import AddParts, ReviewParts, TrainParts
 from hogdet.learning.regression import RegressBoxes
 from hogdet.learning.rescoring import ComponentwiseRescore, QuadraticRescore
-from hogdet.learning.sparsity import L1, Truncate
+from hogdet.learning.sparsity import L1, BoostFeatures, Truncate
 from hogdet.learning.stages import Initialise, Mine, Relabel
 from hogdet.learning.state import Stage
 from hogdet.learning.subspaces import PCA, PLS
+from hogdet.learning.verification import Verify
+from hogdet.learning.viola_jones import BoostCascades, WholeWindows
 
 Recipe = dict[str, Stage | None]
+
+
+def _calibrate(**more: Stage) -> Recipe:
+    return {"calibrate": Calibrate(), **more, "verify": None, "context": None}
 
 
 def _finish() -> Recipe:
@@ -22,7 +30,7 @@ def _finish() -> Recipe:
         "regress": RegressBoxes(),
         "cascade": Cascade(),
         "rescore": None,
-        "calibrate": Calibrate(),
+        **_calibrate(),
     }
 
 
@@ -70,17 +78,38 @@ def nonlatent() -> Recipe:
     return {**start, **_screens(), "mine_2": Mine(200), "choose_C": ChooseC(), "mine_all": Mine(), **_finish()}
 
 
-RECIPES = {"default": default, "thorough": thorough, "nonlatent": nonlatent}
+def haar_svm() -> Recipe:
+    """Papageorgiou and Poggio's detector. It has no box regression, which would look at HOG features."""
+    return default() | {"regress": None}
+
+
+def two_stage() -> Recipe:
+    """Harzallah's detector: linear roots, and then kernel SVMs."""
+    return thorough() | {"verify": Verify()}
+
+
+def viola_jones() -> Recipe:
+    return {"boost": BoostCascades(), **_calibrate(whole_windows=WholeWindows())}
+
+
+def hough() -> Recipe:
+    return {"words": LearnWords(), "votes": LearnVotes(), **_calibrate()}
+
+
+RECIPES = {make.__name__: make for make in (default, thorough, nonlatent, haar_svm, two_stage, viola_jones, hough)}
 METHODS: dict[str, Recipe] = {
     "pls": {"method": PLS()},
     "pca": {"method": PCA()},
     "wt": {"method": Truncate()},
     "iwt": {"method": Truncate(iterative=True)},
     "fwt": {"late_method": Truncate()},
+    "boost": {"method": BoostFeatures()},
     "l1_svm": {"method": L1("squared_hinge")},
     "l1_logistic": {"method": L1("logistic")},
 }
 RESCORERS: dict[str, Recipe] = {
     "quadratic": {"rescore": QuadraticRescore()},
     **{name: {"rescore": ComponentwiseRescore(name)} for name in ("squares", "bars", "likelihood")},
+    "chi_square": {"verify": Verify()},
+    "context": {"context": RescoreInContext()},
 }

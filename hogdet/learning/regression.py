@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from hogdet.learning.examples import over_objects
-from hogdet.learning.latent import Objects, best_in_groups
+from hogdet.learning.latent import Objects
 from hogdet.learning.state import Stage, State
 from hogdet.models import Component, Regressor
+from hogdet.models.postprocess import best_in_groups
 from hogdet.models.refinement import box_units, mirror_shifts
 from hogdet.models.vectors import part_shifts, root_bytes
 from hogdet.ops import ranks

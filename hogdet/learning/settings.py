@@ -21,6 +21,7 @@ _RANGES = {
     "J": (1e-2, 1e3),
     "overlap": (0, 1),
     "latent_overlap": (0.5, 1),
+    "copies": (0, 16),
     "cache_size": (200, math.inf),
     "cache_memory_gb": (0, math.inf),
     "image_memory_gb": (0, math.inf),
@@ -31,6 +32,7 @@ _RANGES = {
 class Settings:
     """`None` means "choose from the training data". docs/configuration.md describes each."""
 
+    model: str = "latent_svm"
     classes: list[str] | None = None
     seed: int = 0
     device: str | None = None
@@ -53,6 +55,7 @@ class Settings:
     J: float = 3.0
     latent_overlap: float = 0.7
     negatives: str = "around"
+    copies: int = 0
 
     measure: str | None = None
     overlap: float | None = None

@@ -8,12 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.errors import HogdetError
+from hogdet.learning.boosting import boost
 from hogdet.learning.fitting import Method
 from hogdet.learning.solver import Margins, Problem, Solution, solve
 from hogdet.learning.state import plain_svm
 from hogdet.models import Component
 from hogdet.ops.rows import row_sums
+from hogdet.ops.tallies import LEVELS
 
+BOOSTED, BOOST_REUSE = 1500, 50  # examples of each sign, and rounds between looks at all features
 LOGISTIC_SLOPE = 4.0  # makes the logistic loss nearly vanish at the margin, where mining stops
 
 
@@ -43,13 +46,46 @@ class Truncate(Method):
             not self.iterative and 0 < int(weights[some].count_nonzero()) <= quota
             for some, quota in zip(columns, quotas, strict=True)
         ]
-        dense = weights if all(settled) else plain_svm(component, problem, C[:1], duals, tolerance).weights[0]
+        merits = weights if all(settled) else self.merits(component, problem, quotas, C[:1], duals, tolerance)
         mask = torch.ones_like(weights)
         for some, quota, keep in zip(columns, quotas, settled, strict=True):
-            sizes = dense[some].abs()
+            sizes = merits[some]
             mask[some] = weights[some] != 0 if keep else sizes > sizes.topk(min(quota + 1, len(sizes))).values[-1]
         masked = replace(problem, project=lambda vectors: problem.project(vectors) * mask)
         return solve(masked, C, weights, component.bias, duals, tolerance)
+
+    def merits(
+        self, component: Component, problem: Problem, quotas: list[int], C: Tensor, duals: Tensor, tolerance: float
+    ) -> Tensor:
+        """How much each weight deserves to stay, given how many of each filter's will."""
+        return plain_svm(component, problem, C, duals, tolerance).weights[0].abs()
+
+
+@dataclass
+class BoostFeatures(Truncate):
+    """Keep the features that boosting picks, on the positives and hardest negatives, and solve (thesis 5.1.2.1)."""
+
+    root_share: float = 0.05
+    part_share: float = 0.1
+
+    def merits(
+        self, component: Component, problem: Problem, quotas: list[int], C: Tensor, duals: Tensor, tolerance: float
+    ) -> Tensor:
+        hardness = problem.scores(component.weights()[None], component.bias[None])[0]
+        good, bad = problem.index[problem.signs > 0], problem.index[problem.signs < 0]
+        good, bad = good[:BOOSTED], bad[hardness[problem.signs < 0].argsort(descending=True, stable=True)[:BOOSTED]]
+        rows, merits = problem.rows[torch.cat([good, bad])], torch.zeros_like(component.weights())
+        partners = torch.arange(len(merits), device=merits.device)
+        if component.symmetry == "folded":  # a weight can stay only with its mirror image
+            partners = (problem.project(partners[None].double()) * 2)[0].round().long() - partners
+        for columns, quota in zip(component.filter_columns(), quotas, strict=True):
+            levels = (rows[:, columns] // (256 // LEVELS)).T.contiguous()
+            for place, (stump, _) in enumerate(boost(levels, len(good), BOOST_REUSE, repeats=False)):
+                chosen = columns.start + stump.feature
+                merits[chosen] = merits[partners[chosen]] = merits[chosen].clamp(min=1 / (1 + place))
+                if merits[columns].count_nonzero() >= quota:
+                    break
+        return merits
 
 
 def _live_counts(problem: Problem, columns: list[slice]) -> list[int]:

@@ -42,7 +42,7 @@ class Initialise(Stage):
         refit(state)
 
     def work(self, state: State) -> int:
-        return super().work(state) + min(len(state.samples), mining.RANDOM_IMAGES)
+        return super().work(state) + min(state.originals, mining.RANDOM_IMAGES)
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Mine(Stage):
     interval: int = 4
 
     def __call__(self, state: State) -> None:
-        numbers = [(state.cursor + n) % len(state.samples) for n in range(self.work(state))]
+        numbers = [(state.cursor + n) % state.originals for n in range(self.work(state))]
         spare = min(cache.capacity for cache in state.caches.values()) // 4
         per_image = min(max(self.per_image, FEW_IMAGES_NEGATIVES // len(numbers)), spare)
         size = min(examples.CHUNK, spare // per_image)
@@ -83,4 +83,4 @@ class Mine(Stage):
         refit(state, tolerance=ROUGH if self.images else FINE)
 
     def work(self, state: State) -> int:
-        return min(self.images or len(state.samples), len(state.samples))
+        return min(self.images or state.originals, state.originals)

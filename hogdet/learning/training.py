@@ -1,9 +1,11 @@
 """Running a recipe, from samples to a finished model."""
 
+import copy
 import logging
 import os
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +14,19 @@ from torch import Tensor
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from hogdet.data import from_torch
+from hogdet.data import Sample, from_torch
 from hogdet.data.loading import Loader
 from hogdet.errors import HogdetError
 from hogdet.learning import cascade, checkpoints, recipes
 from hogdet.learning.codebook import learn_codebooks
+from hogdet.learning.copies import with_copies
+from hogdet.learning.families import FAMILIES, settings_from
 from hogdet.learning.latent import Objects
 from hogdet.learning.planning import Plan, plan
 from hogdet.learning.settings import Settings
-from hogdet.learning.shapes import blank_model
-from hogdet.learning.state import Stage, State
-from hogdet.models import Detector, Parts, load, merge, save
+from hogdet.learning.shapes import blank_detector
+from hogdet.learning.state import Run, Stage, State
+from hogdet.models import Detector, Model, Parts, merge
 from hogdet.ops import ranks
 
 log = logging.getLogger(__name__)
@@ -35,108 +39,85 @@ def fit(
     stages: Iterable[Stage | None] | None = None,
     folder: str | os.PathLike[str] | None = None,
     **settings: Any,
-) -> Detector:
+) -> Model:
     """Train a detector.
 
     Args:
         dataset: A torch Dataset or sequence of `(image, target)`, or a list of `hogdet.data.Sample`.
         names: What integer labels stand for, if the dataset does not say.
-        stages: A recipe to use in place of `recipes.default()`.
+        stages: A recipe to use in place of the model's own.
         folder: Where to keep the state and `model.safetensors`. The same call then resumes.
         settings: Any of `Settings`, such as `features="hog"` or `classes=["cat"]`.
 
     >>> from hogdet.data import read_dataset
     >>> model = fit(read_dataset("synthetic").train)  # doctest: +SKIP
     """
-    if unknown := settings.keys() - Settings.__dataclass_fields__:
-        raise HogdetError(f"unknown setting {min(unknown)!r}; choose from {', '.join(Settings.__dataclass_fields__)}")
-    planned = plan(from_torch(dataset, names), Settings(**settings))
+    planned = plan(from_torch(dataset, names), settings_from(settings))
     for line in planned.report():
         log.info("%s", line)
-    recipe = recipes.default().values() if stages is None else stages
+    recipe = recipes.RECIPES[FAMILIES[planned.settings.model].recipe]().values() if stages is None else stages
     return train(planned, [stage for stage in recipe if stage is not None], Path(folder) if folder else None)
 
 
 @torch.inference_mode(False)
 @torch.no_grad()
-def train(planned: Plan, stages: Sequence[Stage], folder: Path | None = None, **info: Any) -> Detector:
+def train(planned: Plan, stages: Sequence[Stage], folder: Path | None = None, **info: Any) -> Model:
     """Carry out a plan. With a `folder`, go on from whatever an earlier call with the same arguments left there."""
-    settings, device = planned.settings, planned.model.device
-    run = _Folder(folder, checkpoints.identity_of(planned.samples, settings, stages) if folder else {})
+    settings, device, several = planned.settings, planned.model.device, len(planned.groups) > 1
+    if misfits := [stage for stage in stages if not isinstance(planned.model, stage.trains)]:
+        raise HogdetError(f"the stage {type(misfits[0]).__name__} does not apply to model={settings.model}")
+    run = checkpoints.Folder(folder, checkpoints.identity_of(planned.samples, settings, stages) if folder else {})
     if finished := run.finished("model"):
         log.info("%s is already trained", run.path("model"))
         return finished.to(device)
     order = torch.randperm(len(planned.samples), generator=torch.Generator().manual_seed(settings.seed))
-    samples, loader = [planned.samples[n] for n in order.tolist()], Loader(device, settings.image_memory_gb * 1e9)
-    features = learn_codebooks(planned.model.features, samples, planned.model.classes, settings.seed, device)
-    part_features = features
-    if settings.part_features != settings.features:
-        part_features = learn_codebooks(
-            planned.model.part_features, samples, planned.model.classes, settings.seed, device
-        )
-    models = []
-    for number, classes in enumerate(planned.groups, 1):
-        name = f"group-{number}" if len(planned.groups) > 1 else "model"
-        if (model := run.finished(name)) is None:
-            model = blank_model(samples, classes, settings, features, part_features).to(device)
-            with torch.autocast(device.type, enabled=False):
-                model = _follow(State(model, settings, samples, loader), stages, run)
-            model.info |= info
-            run.finish(name, model)
-        models.append(model.to(device))
-    if len(models) > 1:
-        model = merge(*models)
-        aps = {name: ap for some in models for name, ap in some.info.get("held_out_ap11", {}).items()}
-        model.info = {"held_out_ap11": aps, **info}
-        run.finish("model", model)
-    assert model is not None
+    samples, models, kept = [planned.samples[n] for n in order.tolist()], [], []
+    with torch.autocast(device.type, enabled=False):
+        blank = _with_codebooks(planned.model, samples, settings)
+        for number, classes in enumerate(planned.groups, 1):
+            if finished := run.finished(f"group-{number}"):
+                models.append(finished.to(device))
+                kept.append(run.kept(f"group-{number}"))
+                continue
+            state = _start(blank, samples, classes, settings)
+            models.append(_follow(state, stages, run))
+            kept.append(state.kept)
+            state.model.info |= info
+            if several:
+                run.finish(f"group-{number}", state.model, state.kept)
+        model = merge(*models) if several else models[0]
+        if several:
+            aps = {name: ap for some in models for name, ap in some.info.get("held_out_ap11", {}).items()}
+            model.info = {"held_out_ap11": aps, **info}
+        for stage in stages:
+            stage.conclude(model, samples, kept)
+    run.finish("model", model)
     return model
 
 
-class _Folder:
-    """A run's files, if it has any."""
-
-    def __init__(self, folder: Path | None, identity: checkpoints.Identity) -> None:
-        self.folder, self.identity = folder, identity
-        if folder and self.path("state").exists():
-            checkpoints.read_state(self.path("state"), identity)
-        elif folder:
-            folder.mkdir(parents=True, exist_ok=True)
-
-    def path(self, name: str) -> Path:
-        assert self.folder is not None
-        return self.folder / f"{name}.safetensors"
-
-    def finished(self, name: str) -> Detector | None:
-        if self.folder is None or not ranks.from_first(self.path(name).exists()):
-            return None
-        model = load(self.path(name))
-        checkpoints.check_identity(self.path(name), model.info.get("run"), self.identity)
-        return model
-
-    def finish(self, name: str, model: Detector) -> None:
-        if self.folder is None:
-            return
-        model.info["run"] = self.identity
-        self.finished(name)  # another run may have finished here meanwhile
-        if ranks.is_first():
-            save(model, self.path(name))
-            self.path("state").unlink(missing_ok=True)
-
-    def resume(self, state: State, stages: Sequence[Stage]) -> None:
-        """Restore the state, if there is one of these classes, and have it save itself from now on."""
-        if self.folder is None:
-            return
-        path = self.path("state")
-        state.save = lambda: checkpoints.save_state(state, path, self.identity)
-        if ranks.from_first(path.exists()):
-            saved, _ = checkpoints.read_state(path, self.identity)
-            if [category["name"] for category in saved["model"]["categories"]] == state.model.classes:
-                log.info("resuming at stage %d of %d", saved["stage"] + 1, len(stages))
-                checkpoints.restore_state(state, path, self.identity, stages)
+def _with_codebooks(blank: Model, samples: list[Sample], settings: Settings) -> Model:
+    blank = copy.deepcopy(blank)
+    if isinstance(blank, Detector):
+        learn = partial(
+            learn_codebooks, samples=samples, classes=blank.classes, seed=settings.seed, device=blank.device
+        )
+        blank.features = learn(blank.features)
+        blank.part_features = (
+            blank.features if settings.part_features == settings.features else learn(blank.part_features)
+        )
+    return blank
 
 
-def _follow(state: State, stages: Sequence[Stage], run: _Folder) -> Detector:
+def _start(blank: Model, samples: list[Sample], classes: list[str], settings: Settings) -> Run:
+    """The state in which a group of classes begins."""
+    extended, origins = with_copies(samples, classes, settings)
+    common = settings, extended, Loader(blank.device, settings.image_memory_gb * 1e9), origins
+    if isinstance(blank, Detector):
+        return State(blank_detector(samples, classes, settings, blank).to(blank.device), *common)
+    return Run(blank, *common)
+
+
+def _follow(state: Run, stages: Sequence[Stage], run: checkpoints.Folder) -> Model:
     run.resume(state, stages)
     began, done = time.perf_counter(), 0
     layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
@@ -155,8 +136,10 @@ def _follow(state: State, stages: Sequence[Stage], run: _Folder) -> Detector:
     model = state.model
     if state.settings.score_thresh is not None:
         model.score_thresh = state.settings.score_thresh
-    model.info = {"C": dict(zip(model.classes, state.C, strict=True)), **state.notes}
-    state.caches.clear()
+    model.info = dict(state.notes)
+    if isinstance(state, State):
+        model.info["C"] = dict(zip(model.classes, state.C, strict=True))
+        state.caches.clear()
     return model.eval()
 
 
@@ -166,6 +149,8 @@ def learn_cascade(model: Detector, dataset: Any, names: Sequence[str] | None = N
 
     `dataset` and `names` are as for `fit`.
     """
+    if not isinstance(model, Detector):
+        raise HogdetError("only a model of roots and parts can learn a cascade")
     samples = [sample for sample in from_torch(dataset, names) if not set(sample.labels).isdisjoint(model.classes)]
     if not samples:
         raise HogdetError(f"the dataset has no box of {', '.join(model.classes)}")

@@ -4,8 +4,7 @@ The cache makes this cheap: leaving out a fold of images is one warm-started sol
 """
 
 import copy
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,12 +16,13 @@ from hogdet.data.classes import positive_boxes
 from hogdet.evaluation import Matches, ap_area, match
 from hogdet.learning.cache import SAMPLE
 from hogdet.learning.fitting import ROUGH, problem_of, root_responses, solution_of
-from hogdet.learning.state import State
-from hogdet.models import Category, Detector
-from hogdet.models.postprocess import FLOOR, Candidates, by_image, survivors
+from hogdet.learning.state import Run, State
+from hogdet.models import Category, Detector, Model
+from hogdet.models.postprocess import FLOOR, Candidates, Detections, by_image, scores_of, survivors
 from hogdet.ops import ranks
 
 FOLDS = 5
+MOST_KEPT = 20  # detections of a class in an image
 ENOUGH_OBJECTS = 100  # of each class; no more images are scanned once there are this many
 
 
@@ -45,8 +45,8 @@ class HeldOut:
         """How one class does with these settings. Scores are margins."""
         plain = [replace(category, gain=1.0, offset=0.0)]
         mine = self.candidates.take((self.candidates.labels == label).nonzero()[:, 0])
-        found = survivors(mine._replace(labels=torch.zeros_like(mine.labels)), plain, limit=2**31)
-        detections = by_image(found, plain, len(self.samples), -math.inf, limit=2**31)
+        found = survivors(mine._replace(labels=torch.zeros_like(mine.labels)), plain)
+        detections = by_image(found, plain, len(self.samples))
         return match(self.samples, detections, [category.name], category.name)
 
     def ap(self, label: int, category: Category) -> float:
@@ -54,11 +54,16 @@ class HeldOut:
         return 100 * ap_area(matches) if matches.objects else 0.0
 
 
-def _choose_images(state: State, most: int) -> tuple[list[list[int]], list[int], int]:
-    """The folds, the samples to scan, and how many of those are typical: up to `most` each of typical and added."""
-    used = state.with_objects()
-    order, count = used + sorted(set(range(len(state.samples))) - set(used)), min(FOLDS, len(used))
-    folds = [sorted(order[fold::count]) for fold in range(count if count > 1 else 0)]
+def folds_of(state: Run) -> list[list[int]]:
+    """The training images in equal groups, each with its share of the objects. One image with objects gives none."""
+    used = [number for number in state.with_objects() if number < state.originals]
+    order, count = used + sorted(set(range(state.originals)) - set(used)), min(FOLDS, len(used))
+    return [sorted(order[fold::count]) for fold in range(count if count > 1 else 0)]
+
+
+def _choose_images(state: Run, most: int) -> tuple[list[int], int]:
+    """The samples to scan, and how many of those are typical: up to `most` each of typical and added."""
+    folds = folds_of(state) if isinstance(state, State) else [f for f in folds_of(state) if state.without(f)]
     missing, scanned = dict.fromkeys(state.model.classes, ENOUGH_OBJECTS), []
 
     def add(number: int) -> None:
@@ -75,34 +80,82 @@ def _choose_images(state: State, most: int) -> tuple[list[list[int]], list[int],
             missing.get(name, 0) > 0 for name in state.samples[number].labels
         ):
             add(number)
-    return folds, scanned, len(typical)
+    return scanned, len(typical)
 
 
-def held_out(state: State, most: int, factors: Sequence[float] = (1,), interval: int | None = None) -> list[HeldOut]:
+def held_out(state: Run, most: int, factors: Sequence[float] = (1,), interval: int | None = None) -> list[HeldOut]:
     """A result for each multiple of C, which are solved as one batch. Empty if there is too little data."""
-    folds, scanned, typical = _choose_images(state, most)
+    scanned, typical = _choose_images(state, most)
     places, found = {number: place for place, number in enumerate(scanned)}, []
-    for fold in folds:
-        if numbers := [number for number in fold if number in places]:
-            model = _without(state, fold, factors)
-            model.interval = interval or model.interval
-            found += state.map(partial(_candidates, model, places), ranks.share(numbers))
-    pooled = Candidates(*(torch.cat(ranks.pool([column], column)) for column in Candidates.joined(found)))
+    for model, numbers in _models(state, scanned, factors, interval):
+        found += state.map(partial(_candidates, model, places), ranks.share(numbers))
+    pooled = _pooled(found)
     shifted = (pooled._replace(labels=pooled.labels - k * len(state.model.classes)) for k in range(len(factors)))
     return [HeldOut([state.samples[n] for n in scanned], candidates, typical) for candidates in shifted if scanned]
 
 
-def _candidates(model: Detector, places: dict[int, int], batch: list[int], images: list[Tensor]) -> Candidates:
+def held_out_detections(state: Run, most: int) -> Candidates:
+    """The best detections in the first `most` images, with their scores as `margins`. They are found once.
+
+    They stay in `state.kept`, where `scanned` has the number of the sample that each of their `images` stands for.
+    """
+    if "scanned" not in state.kept:
+        categories, scanned, found = state.model.categories, list[int](), []
+
+        def detect(model: Model, batch: list[int], images: list[Tensor]) -> Candidates:
+            best = survivors(model.candidates(images, [FLOOR] * len(categories)), categories, MOST_KEPT)
+            return best._replace(images=torch.tensor(batch)[best.images], margins=scores_of(best, categories))
+
+        for model, numbers in _models(state, range(min(most, state.originals)), interval=5):
+            scanned += numbers
+            found += state.map(partial(detect, model), ranks.share(numbers))
+        pooled, order = _pooled(found), torch.tensor(sorted(scanned), dtype=torch.int64)
+        pooled = pooled._replace(images=torch.searchsorted(order, pooled.images)).take(
+            pooled.images.argsort(stable=True)
+        )
+        state.kept |= {**pooled._asdict(), "scanned": order, "classes": torch.tensor(len(categories))}
+    return Candidates(*(state.kept[name] for name in Candidates._fields))
+
+
+def as_detections(groups: Sequence[dict[str, Tensor]]) -> list[Detections]:
+    """Each scanned image's `held_out_detections` by all the groups of classes."""
+    pieces, classes = [], 0
+    for kept in groups:
+        pieces.append(
+            Candidates(*(kept[name] for name in Candidates._fields))._replace(labels=kept["labels"] + classes)
+        )
+        classes += int(kept["classes"])
+    return by_image(Candidates.joined(pieces), [Category("")] * classes, len(groups[0]["scanned"]))
+
+
+def _models(
+    state: Run, wanted: Iterable[int], factors: Sequence[float] = (1,), interval: int | None = None
+) -> Iterator[tuple[Model, list[int]]]:
+    """For each fold that has any, the `wanted` images and a model that has not seen them."""
+    wanted = set(wanted)
+    for fold in folds_of(state):
+        if numbers := [number for number in fold if number in wanted]:
+            model = _without(state, fold, factors, interval) if isinstance(state, State) else state.without(fold)
+            if model is not None:
+                yield model, numbers
+
+
+def _pooled(found: list[Candidates]) -> Candidates:
+    return Candidates(*(torch.cat(ranks.pool([column], column)) for column in Candidates.joined(found)))
+
+
+def _candidates(model: Model, places: dict[int, int], batch: list[int], images: list[Tensor]) -> Candidates:
     found = model.candidates(images, [FLOOR] * len(model.classes))
     return found._replace(images=torch.tensor([places[number] for number in batch])[found.images])
 
 
-def _without(state: State, left_out: list[int], factors: Sequence[float]) -> Detector:
+def _without(state: State, left_out: list[int], factors: Sequence[float], interval: int | None) -> Detector:
     """A detector solved without some samples. It repeats the classes for each factor, so one scan serves all."""
     model, twins = state.model, []
+    unseen = torch.isin(torch.tensor(state.origins), torch.tensor(left_out))
     for component in model.components:
         cache, problem = state.caches[component], problem_of(state, component)
-        problem = problem.only(~torch.isin(cache.keys[cache.used(), SAMPLE], torch.tensor(left_out)))
+        problem = problem.only(~unseen[cache.keys[cache.used(), SAMPLE]])
         C = [factor * state.C[component.label] for factor in factors]
         solution = solution_of(state, component, problem, C, ROUGH / 3)
         for k in range(len(factors)):
@@ -115,8 +168,8 @@ def _without(state: State, left_out: list[int], factors: Sequence[float]) -> Det
                 state.rescoring(state, twin, problem)
             twin.label += k * len(model.classes)
     categories = model.categories * len(factors)
-    return Detector(model.features, categories, twins, model.part_features, model.interval).to(model.device)
+    return Detector(model.features, categories, twins, model.part_features, interval or model.interval).to(model.device)
 
 
-def images_scanned(state: State, most: int) -> int:
-    return len(_choose_images(state, most)[1])
+def images_scanned(state: Run, most: int) -> int:
+    return len(_choose_images(state, most)[0])

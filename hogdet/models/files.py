@@ -14,67 +14,62 @@ import safetensors.torch
 from torch import Tensor
 
 from hogdet.errors import HogdetError
-from hogdet.features import from_spec
-from hogdet.models.checks import check
-from hogdet.models.components import Component, Parts, Regressor, Screen
+from hogdet.models.base import Model, Tensors
+from hogdet.models.categories import Category
+from hogdet.models.context import Context
 from hogdet.models.detector import Detector
-from hogdet.models.rescorers import Rescorer
-from hogdet.models.templates import Category
+from hogdet.models.hough import Hough
+from hogdet.models.opencv import opencv_xml, read_opencv
+from hogdet.models.verifier import Verifier
+from hogdet.models.viola_jones import ViolaJones
 
-VERSION = 1
+VERSION = 2
 PRETRAINED = Path(__file__).with_name("pretrained")
-_ATTACHMENTS = {"parts": Parts, "screen": Screen, "rescorer": Rescorer, "regressor": Regressor}
+_KINDS: dict[str, type[Model]] = {"templates": Detector, "viola_jones": ViolaJones, "hough": Hough}
+_ATTRIBUTES = "score_thresh", "detections_per_img", "info"
 
 
-def describe(model: Detector) -> dict[str, Any]:
+def describe(model: Model) -> dict[str, Any]:
     """Everything about a model but its tensors."""
     return {
         "version": VERSION,
-        "features": model.features.spec(),
-        "part_features": model.part_features.spec(),
+        "kind": next(name for name, kind in _KINDS.items() if isinstance(model, kind)),
         "categories": [asdict(category) for category in model.categories],
-        "components": [{"label": c.label, "box": c.box, "symmetry": c.symmetry} for c in model.components],
-        "interval": model.interval,
-        "score_thresh": model.score_thresh,
-        "detections_per_img": model.detections_per_img,
-        "info": model.info,
+        **model.structure(),
+        **{name: getattr(model, name) for name in _ATTRIBUTES},
     }
 
 
-def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Detector:
-    """The inverse of `describe` and `state_dict`."""
-    groups: dict[str, dict[str, Any]] = {}
-    for key, tensor in tensors.items():
+def build(description: dict[str, Any], state_dict: dict[str, Tensor]) -> Model:
+    """The inverse of `describe` and `state_dict`, for this format or an earlier one."""
+    if description["version"] > VERSION:
+        raise ValueError(f"it has format {description['version']}, from a newer hogdet; please upgrade")
+    kind = Detector if description["version"] == 1 else _KINDS[description["kind"]]
+    tensors: Tensors = {}
+    for key, tensor in state_dict.items():
         module, _, name = key.rpartition(".")
-        groups.setdefault(module, {})[name] = tensor.float() if tensor.is_floating_point() else tensor
-    components = []
-    for index, arguments in enumerate(description["components"]):
-        components.append(Component(**arguments, **groups.pop(f"components.{index}")))
-        for name, kind in _ATTACHMENTS.items():
-            if found := groups.pop(f"components.{index}.{name}", None):
-                setattr(components[-1], name, kind(**found))
-    if groups:
-        raise ValueError(f"it has unknown tensors in {min(groups)!r}")
-    features = from_spec(description["features"])
-    model = Detector(
-        features,
-        [Category(**category) for category in description["categories"]],
-        components,
-        features
-        if description["part_features"] == description["features"]
-        else from_spec(description["part_features"]),
-        description["interval"],
-    )
-    for name in ("score_thresh", "detections_per_img", "info"):
+        tensors.setdefault(module, {})[name] = tensor.float() if tensor.is_floating_point() else tensor
+    model = kind.assemble(description, [Category(**category) for category in description["categories"]], tensors)
+    if "verifier" in tensors:
+        model.verifier = Verifier.assemble(tensors)
+    if "context" in tensors:
+        model.context = Context(**tensors.pop("context"))
+    if tensors:
+        raise ValueError(f"it has unknown tensors in {min(tensors)!r}")
+    for name in _ATTRIBUTES:
         setattr(model, name, description[name])
-    check(model)
+    model.check()
     return model.eval()
 
 
 def write_safetensors(path: Path, tensors: dict[str, Tensor], key: str, description: dict[str, Any]) -> None:
-    """Write the whole file or, if that fails, leave what was there."""
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    data = safetensors.torch.save(tensors, {key: json.dumps(description)})
+    _write(path, safetensors.torch.save(tensors, {key: json.dumps(description)}))
+
+
+def _write(path: Path, data: bytes) -> None:
+    """Write the whole file or, if that fails, leave what was there."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
@@ -94,21 +89,26 @@ def read_safetensors(path: Path, key: str) -> tuple[dict[str, Any], dict[str, Te
         return json.loads(metadata[key]), {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
 
 
-def save(model: Detector, path: str | os.PathLike[str], half: bool = False) -> None:
-    """Write a model file. With `half`, filters are stored in half precision."""
+def save(model: Model, path: str | os.PathLike[str], half: bool = False) -> None:
+    """Write a model file or, for a name that ends in `.xml`, an OpenCV cascade.
+
+    With `half`, filters are stored in half precision.
+    """
+    path = Path(path)
     try:
-        check(model)
+        model.check()
+        if path.suffix.lower() == ".xml":
+            return _write(path, opencv_xml(model))
     except ValueError as error:
         raise HogdetError(f"cannot save this model: {error}") from None
     tensors = {
         k: t.half() if half and t.ndim > 2 and t.is_floating_point() else t for k, t in model.state_dict().items()
     }
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    write_safetensors(Path(path), tensors, "hogdet", describe(model))
+    write_safetensors(path, tensors, "hogdet", describe(model))
 
 
-def load(source: str | os.PathLike[str]) -> Detector:
-    """Open a bundled model by name, a hogdet model file, or a voc-release5 `.mat` star model."""
+def load(source: str | os.PathLike[str]) -> Model:
+    """Open a bundled model by name, a hogdet model file, a voc-release5 `.mat` or an OpenCV cascade `.xml`."""
     bundled = {file.stem: file for file in sorted(PRETRAINED.glob("*.safetensors"))}
     path = bundled.get(source, Path(source)) if isinstance(source, str) else Path(source)
     if not path.is_file():
@@ -118,10 +118,9 @@ def load(source: str | os.PathLike[str]) -> Detector:
             from hogdet.models.release5 import read_release5  # SciPy is slow to import
 
             return read_release5(path)
-        description, tensors = read_safetensors(path, "hogdet")
-        if description["version"] > VERSION:
-            raise ValueError(f"it has format {description['version']}, from a newer hogdet; please upgrade")
-        return build(description, tensors)
+        if path.suffix.lower() == ".xml":
+            return read_opencv(path)
+        return build(*read_safetensors(path, "hogdet"))
 
 
 @contextmanager

@@ -1,21 +1,18 @@
 """From scored windows to detections."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.models.refinement import refined_boxes
-from hogdet.models.scan import Scan, Windows
-from hogdet.models.templates import Category
+from hogdet.models.categories import Category
 from hogdet.ops.suppression import AVERAGED_IOU, suppress
 
 Detections = dict[str, Tensor]
 
 FLOOR = -1.1  # the margin under which a window is plain background; evaluation looks down to here
+UNLIMITED = 2**31  # detections
 DISTINCT_IOU = 0.4  # a suppressed box that overlaps better ones less than this may be another object
 
 
@@ -29,6 +26,12 @@ class Candidates(NamedTuple):
     parts: Tensor
 
     @staticmethod
+    def of(image: int, label: int, margins: Tensor, boxes: Tensor) -> "Candidates":
+        """Those of one class in one image."""
+        images, labels = torch.full(margins.shape, image), torch.full(margins.shape, label)
+        return Candidates(images, labels, margins.cpu(), boxes.cpu(), torch.zeros(len(boxes), 0, 4))
+
+    @staticmethod
     def joined(pieces: Sequence["Candidates"], part_count: int = 0) -> "Candidates":
         index = torch.zeros(0, dtype=torch.int64)
         none = index, index, torch.zeros(0), torch.zeros(0, 4), torch.zeros(0, part_count, 4)
@@ -38,19 +41,15 @@ class Candidates(NamedTuple):
         return Candidates(*(field.index_select(0, index) for field in self))
 
 
-def gather(scan: Scan, windows: list[Windows], part_count: int) -> Candidates:
-    """Put windows in one table, in the order given, with `part_count` part boxes each."""
-    tables = []
-    for w, boxes in zip(windows, refined_boxes(scan, windows), strict=True):
-        parts = boxes.new_zeros(len(w), 0, 4)
-        if part_count:
-            parts = F.pad(scan.part_boxes(w), (0, 0, 0, part_count - w.component.part_count), value=math.nan)
-        images = scan.image.index_select(0, w.grids)
-        tables.append((images, torch.full_like(images, w.component.label), w.scores, boxes, parts))
-    return Candidates(*(torch.cat(column).cpu() for column in zip(*tables, strict=True)))
+def best_in_groups(merits: list[Tensor], groups: list[Tensor], count: int) -> tuple[Tensor, ...]:
+    """Masks of each group's `count` highest merits, over all the lists together."""
+    order = torch.cat(merits).argsort(descending=True, stable=True)
+    owners, regrouped = torch.cat(groups)[order].sort(stable=True)
+    best = torch.arange(len(owners), device=owners.device) - torch.searchsorted(owners, owners) < count
+    return torch.zeros_like(best).index_put_((order[regrouped],), best).split([len(some) for some in merits])
 
 
-def survivors(candidates: Candidates, categories: Sequence[Category], limit: int) -> Candidates:
+def survivors(candidates: Candidates, categories: Sequence[Category], limit: int = UNLIMITED) -> Candidates:
     """Suppress within each image and class. At most `limit` of each are left."""
     solid = (candidates.boxes[:, 2:] > candidates.boxes[:, :2]).all(1).nonzero()[:, 0]
     order = solid[candidates.margins[solid].argsort(descending=True, stable=True)]
@@ -92,17 +91,30 @@ def _suppress(
     return index[last], averaged, found[last]
 
 
-def by_image(
-    found: Candidates, categories: Sequence[Category], images: int, score_thresh: float, limit: int
-) -> list[Detections]:
-    """Each image's best `limit` detections that score above the threshold."""
+def scores_of(found: Candidates, categories: Sequence[Category]) -> Tensor:
     gain, offset = torch.tensor([(c.gain, c.offset) for c in categories]).index_select(0, found.labels).unbind(1)
-    scores = gain * found.margins + offset
+    return gain * found.margins + offset
+
+
+def by_image(found: Candidates, categories: Sequence[Category], images: int) -> list[Detections]:
+    """Each image's detections, with calibrated scores, best first."""
+    scores = scores_of(found, categories)
     order = scores.argsort(descending=True, stable=True)
-    order = order[scores[order] > score_thresh]
     owners, regrouped = found.images[order].sort(stable=True)
     fields = {"boxes": found.boxes, "scores": scores, "labels": found.labels}
     if found.parts.shape[1]:
         fields["parts"] = found.parts
-    chosen = (rows[:limit] for rows in order[regrouped].split(owners.bincount(minlength=images).tolist()))
+    chosen = order[regrouped].split(owners.bincount(minlength=images).tolist())
     return [{name: field.index_select(0, rows) for name, field in fields.items()} for rows in chosen]
+
+
+def rescored(found: Detections, scores: Tensor) -> Detections:
+    """An image's detections with new scores, best first."""
+    order = scores.argsort(descending=True, stable=True)
+    return {name: field.index_select(0, order) for name, field in {**found, "scores": scores}.items()}
+
+
+def best(found: Detections, score_thresh: float, limit: int) -> Detections:
+    """The first `limit` of an image's detections that score above the threshold."""
+    rows = (found["scores"][:limit] > score_thresh).nonzero()[:, 0]
+    return {name: field.index_select(0, rows) for name, field in found.items()}

@@ -1,10 +1,13 @@
 """What is done only for the few windows that score well: rescoring, and box regression."""
 
+import math
 from dataclasses import replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from hogdet.models.postprocess import Candidates
 from hogdet.models.scan import Scan, Windows
 from hogdet.models.vectors import fold, part_shifts, vectors
 
@@ -31,7 +34,19 @@ def box_units(boxes: Tensor) -> Tensor:
     return (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
 
 
-def refined_boxes(scan: Scan, windows: list[Windows]) -> list[Tensor]:
+def gather(scan: Scan, windows: list[Windows], part_count: int) -> Candidates:
+    """Put windows in one table, in the order given, with refined boxes and `part_count` part boxes each."""
+    tables = []
+    for w, boxes in zip(windows, _refined_boxes(scan, windows), strict=True):
+        parts = boxes.new_zeros(len(w), 0, 4)
+        if part_count:
+            parts = F.pad(scan.part_boxes(w), (0, 0, 0, part_count - w.component.part_count), value=math.nan)
+        images = scan.image.index_select(0, w.grids)
+        tables.append((images, torch.full_like(images, w.component.label), w.scores, boxes, parts))
+    return Candidates(*(torch.cat(column).cpu() for column in zip(*tables, strict=True)))
+
+
+def _refined_boxes(scan: Scan, windows: list[Windows]) -> list[Tensor]:
     """Boxes after regression and clipping."""
     if any(w.component.regressor is not None and w.component.regressor.filters is not None for w in windows):
         scan.plane(scan.model.coarse_features, windows)

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from hogdet.features import HOG
-from hogdet.models.checks import MAX_COMPONENTS, MAX_PARTS, check
+from hogdet.models.categories import Category
+from hogdet.models.checks import MAX_COMPONENTS, MAX_PARTS
 from hogdet.models.components import Component, Parts, Regressor, mirror_costs, oriented
 from hogdet.models.detector import Detector
-from hogdet.models.templates import Category
 
 # The file's own threshold keeps nearly every training positive, which is far too low for a picture.
 _SCORE_THRESH = -0.3
@@ -42,7 +42,7 @@ def read_release5(path: Path) -> Detector:
     category = Category(name, max_scale=2.0 if source.features.extra_octave else 1.0)
     model = Detector(features, [category], components, interval=int(source.interval))
     model.score_thresh, model.info = _SCORE_THRESH, {"imported": path.name}
-    check(model)
+    model.check()
     return model.eval()
 
 

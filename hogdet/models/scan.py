@@ -204,9 +204,7 @@ class Scan:
 
     def cells(self, windows: Windows) -> Tensor:
         """`[N, 2]` the (y, x) of each window's middle cell in its grid."""
-        y = windows.centres // self._layout.shape[1]
-        places = torch.stack([y, windows.centres - y * self._layout.shape[1]], 1)
-        return places - self._layout.origins.index_select(0, windows.grids)
+        return self._layout.within(windows.centres, windows.grids)
 
     def corners(self, windows: Windows) -> Tensor:
         height, width = windows.component.size

@@ -18,6 +18,7 @@ from hogdet.ops.resizing import level
 
 DEPTH_STEP = 32  # a plane's depth is a multiple of this
 MAX_CELL = 16  # larger cells would overflow int32 votes
+QUARTERS = 4
 
 Ballots = Callable[[Tensor], tuple[Tensor, Tensor]]
 
@@ -57,6 +58,19 @@ def far_shares(cell: int, bilinear: bool) -> list[int]:
     """Out of `2 * cell`, what each pixel along a block gives to the cell at the block's far end."""
     shares = range(1 - cell % 2, 2 * cell, 2)
     return [share if bilinear else 2 * cell * (share > cell) for share in shares]
+
+
+@primitive("cpu")
+def quarter_sums(pixels: Tensor, grids: Tensor, shape: list[int]) -> Tensor:
+    """int32 `[4 * H, 4 * W]` sums of all three channels over blocks that are a quarter of a cell's side."""
+    plane = pixels.new_zeros((QUARTERS * shape[0], QUARTERS * shape[1]), dtype=torch.int32)
+    for offset, height, width, cell, rows, columns, top, left in grids.tolist():
+        ys, xs = (torch.arange(n * cell, device=pixels.device) for n in (rows, columns))
+        image = level(pixels, offset, height, width)[:, ys.clamp(max=height - 1)][..., xs.clamp(max=width - 1)]
+        blocks = image.int().view(3, QUARTERS * rows, cell // QUARTERS, QUARTERS * columns, cell // QUARTERS)
+        y, x = QUARTERS * top, QUARTERS * left
+        plane[y : y + QUARTERS * rows, x : x + QUARTERS * columns] = blocks.sum((0, 2, 4))
+    return plane
 
 
 def write_features(plane: Tensor, first: int, wanted: Tensor, values: Tensor) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hogdet.ops.cells import MAX_CELL, far_shares
+from hogdet.ops.cells import MAX_CELL, QUARTERS, far_shares
 from hogdet.ops.cpu.launch import Array, as_array, helper, kernel
 from hogdet.ops.cpu.simd import cast, load, splat, store
 from hogdet.ops.patterns import ONE, ONE_BITS
@@ -129,6 +129,30 @@ def _copy_features(plane: Array, first: int, wanted: Array, source: Array, dim: 
 def copy_features(plane: Tensor, first: int, wanted: Tensor, source: Tensor, dim: int) -> None:
     cells, others = (as_array(some.view(-1, some.shape[2])) for some in (plane, source))
     _copy_features(cells, first, as_array(wanted.flatten()), others, dim)
+
+
+@kernel
+def _quarter_sums(pixels: Array, grids: Array, plane: Array) -> None:
+    for offset, height, width, cell, rows, columns, top, left in grids:
+        image, side = pixels[offset : offset + 3 * height * width].reshape(3, height, width), cell // QUARTERS
+        sums = np.empty(max(width, columns * cell), np.int32)
+        for y in range(QUARTERS * rows):
+            sums[:] = 0
+            for channel in image:
+                for row in range(y * side, (y + 1) * side):
+                    line = channel[min(row, height - 1)]
+                    for x in range(width):
+                        sums[x] += line[x]
+            sums[width:], out = sums[width - 1], plane[QUARTERS * top + y, QUARTERS * left :]
+            for shift in range(side):
+                for x in range(QUARTERS * columns):
+                    out[x] += sums[np.uint64(x * side + shift)]
+
+
+def quarter_sums(pixels: Tensor, grids: Tensor, shape: list[int]) -> Tensor:
+    plane = torch.zeros(QUARTERS * shape[0], QUARTERS * shape[1], dtype=torch.int32)
+    _quarter_sums(as_array(pixels), as_array(grids), as_array(plane))
+    return plane
 
 
 def blank_plane(wanted: Tensor, depth: int) -> Tensor:

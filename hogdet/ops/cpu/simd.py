@@ -241,6 +241,7 @@ def _define(function: Any, methods: str, comparison: str = "") -> None:
 _define(operator.add, "fadd add add")
 _define(operator.sub, "fsub sub sub")
 _define(operator.mul, "fmul mul mul")
+_define(operator.truediv, "fdiv - -")
 _define(operator.lshift, "- shl shl")
 _define(operator.rshift, "- ashr lshr")
 _define(operator.and_, "- and_ and_")

@@ -1,0 +1,90 @@
+"""SIFT descriptors on a grid, the interest points among them, and visual words."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hogdet.features.layout import Layout
+from hogdet.features.pyramid import Pyramid
+from hogdet.ops.gradients import DIRECTIONS, MAGNITUDE_STEPS, orientation_histograms
+
+CELL, SIDE, BINS = 4, 4, 8  # a descriptor is 4x4 cells of 4x4 pixels, with 8 directions in each
+LENGTH = SIDE * SIDE * BINS
+NORM = 512  # a descriptor is whole numbers with this norm, or less in a nearly flat region
+_UNIT = 2 * MAGNITUDE_STEPS * (2 * CELL * CELL) ** 2  # a cell's votes when every gradient is one grey level
+FLAT = 2 * SIDE**2  # gradients of two grey levels get half their weight
+HARRIS, FAINTEST = 0.04, 4.0
+
+
+def reflect(descriptors: Tensor) -> Tensor:
+    """The `[..., 128]` descriptors of the mirrored patches."""
+    turned = (BINS // 2 - torch.arange(BINS, device=descriptors.device)) % BINS
+    return descriptors.unflatten(-1, (SIDE, SIDE, BINS)).flip(-2)[..., turned].flatten(-3)
+
+
+def nearest_words(descriptors: Tensor, words: Tensor, count: int = 1) -> Tensor:
+    """`[N, count]` indices of the closest of `[K, 128]` words."""
+    words = words.float()
+    closeness = torch.addmm(words.square().sum(1) / -2, descriptors, words.T)
+    return closeness.max(1, keepdim=True).indices if count == 1 else closeness.topk(min(count, len(words))).indices
+
+
+class SiftGrid:
+    """Gradient histograms of some (image, step) `levels`. A point is the flat position of a descriptor's first cell.
+
+    Descriptors are RootSIFT: square roots of shares, whose Euclidean distances suit histograms.
+    """
+
+    def __init__(self, images: Sequence[Tensor], levels: Sequence[tuple[int, int]], interval: int = 1) -> None:
+        pyramid, device = Pyramid(list(images), levels, interval), images[0].device
+        self.layout = Layout([(pyramid.levels[pair], CELL) for pair in levels], (1, 1), device)
+        self._votes = orientation_histograms(pyramid.pixels, self.layout.grids, list(self.layout.shape)) / _UNIT
+        self._angles = torch.arange(DIRECTIONS, device=device) * (2 * torch.pi / DIRECTIONS)
+        offsets = self._angles[:, None] * (BINS / 2 / torch.pi) - torch.arange(BINS, device=device)
+        self._bins = self._votes @ (1 - ((offsets + BINS / 2) % BINS - BINS / 2).abs()).relu()
+
+    def dense(self) -> tuple[Tensor, Tensor]:
+        """Every point whose descriptor lies inside its level, and the grid of each."""
+        points, grids = self.layout.cells
+        inside = (self.layout.within(points, grids) + SIDE <= self.layout.grids[:, 4:6].to(grids.device)[grids]).all(1)
+        return points[inside], grids[inside]
+
+    def corners(self) -> tuple[Tensor, Tensor]:
+        """Those of them at which the Harris measure of the middle four cells peaks."""
+        x, y = self._angles.cos(), self._angles.sin()
+        moments = (self._votes @ torch.stack([x * x, y * y, x * y], 1)).permute(2, 0, 1)
+        xx, yy, xy = F.avg_pool2d(F.pad(moments, (-1, 2, -1, 2)), 2, stride=1)
+        measure = (xx * yy - xy * xy - HARRIS * (xx + yy).square())[None]
+        peaks = (measure == F.max_pool2d(measure, 3, stride=1, padding=1)) & (measure > FAINTEST)
+        points, grids = self.dense()
+        chosen = peaks.flatten()[points]
+        return points[chosen], grids[chosen]
+
+    def describe(self, points: Tensor) -> Tensor:
+        """float `[N, 128]`."""
+        rows = points[:, None] + torch.arange(SIDE, device=points.device) * self.layout.shape[1]
+        values = self._bins.flatten().unfold(0, SIDE * BINS, BINS).index_select(0, rows.flatten()).view(-1, LENGTH)
+        return values.mul_(NORM**2 / (values.sum(1, keepdim=True) + FLAT)).sqrt_().round_().clamp_(max=255)
+
+
+def dense_descriptors(images: Tensor, step: int = 0) -> Tensor:
+    """`[N, h, w, 128]` every descriptor of uint8 `[N, 3, H, W]` images that are halved `step` times."""
+    grid = SiftGrid(images.unbind(), [(index, step) for index in range(len(images))])
+    points, grids = grid.dense()
+    rows, columns = (grid.layout.grids[0, 4:6] - SIDE + 1).tolist()
+    return grid.describe(points[grids.argsort(stable=True)]).view(len(images), rows, columns, LENGTH)
+
+
+def bags_of_words(images: Tensor, words: Tensor, pyramids: Sequence[Sequence[tuple[int, int]]]) -> Tensor:
+    """uint8 `[N, tiles * K]` counts of K words. `pyramids` has the (rows, columns) of tiles for each halving."""
+    bags = []
+    for step, tilings in enumerate(pyramids):
+        descriptors = dense_descriptors(images, step)
+        found = nearest_words(descriptors.flatten(0, 2), words).view(len(images), -1)
+        y, x = ((torch.arange(side, device=images.device) + 0.5) / side for side in descriptors.shape[1:3])
+        for rows, columns in tilings:
+            bins = found + len(words) * ((y * rows).long()[:, None] * columns + (x * columns).long()).flatten()
+            bags.append(found.new_zeros(len(images), rows * columns * len(words)).scatter_add_(1, bins, bins * 0 + 1))
+    return torch.cat(bags, 1).clamp(max=255).byte()

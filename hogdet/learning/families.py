@@ -1,0 +1,63 @@
+"""The kinds of detector that `model=` names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from hogdet.data import Sample
+from hogdet.errors import HogdetError
+from hogdet.features.options import choose
+from hogdet.learning.hough import blank_hough
+from hogdet.learning.settings import Settings
+from hogdet.learning.shapes import blank_detector
+from hogdet.learning.viola_jones import blank_cascades
+from hogdet.models import Model
+
+_COMMON = "model", "classes", "seed", "device", "symmetry", "window_area", "max_scale", "copies", "score_thresh"
+
+
+@dataclass(frozen=True)
+class Family:
+    """A kind of detector.
+
+    Attributes:
+        recipe: The name of its recipe.
+        presets: The settings whose defaults it changes.
+        blank: Makes an untrained model.
+        takes: The settings that apply, if not all do.
+    """
+
+    recipe: str
+    presets: dict[str, Any] = field(default_factory=dict)
+    blank: Callable[[list[Sample], list[str], Settings], Model] = blank_detector
+    takes: tuple[str, ...] | None = None
+
+
+FAMILIES = {
+    "latent_svm": Family("default"),
+    "haar_svm": Family("haar_svm", {"features": "haar", "parts": 0}),
+    "two_stage": Family("two_stage", {"features": "hog", "parts": 0}),
+    "viola_jones": Family(
+        "viola_jones", {"measure": "iou", "overlap": 1.0}, blank_cascades, (*_COMMON, "negatives", "image_memory_gb")
+    ),
+    "hough": Family(
+        "hough", {"interval": 5}, blank_hough, (*_COMMON, "interval", "measure", "overlap", "image_memory_gb")
+    ),
+}
+
+
+def settings_from(given: dict[str, Any]) -> Settings:
+    """Settings with the defaults of the model that they name."""
+    if unknown := given.keys() - Settings.__dataclass_fields__:
+        raise HogdetError(f"unknown setting {min(unknown)!r}; choose from {', '.join(Settings.__dataclass_fields__)}")
+    return Settings(**choose("model", given.get("model", Settings.model), FAMILIES).presets | given)
+
+
+def family_of(settings: Settings) -> Family:
+    """Raises `HogdetError` for a setting that would have no effect."""
+    defaults = settings_from({"model": settings.model})
+    family = FAMILIES[settings.model]
+    for name in (each.name for each in fields(Settings)):
+        if family.takes and name not in family.takes and getattr(settings, name) != getattr(defaults, name):
+            raise HogdetError(f"{name}= does not apply to model={settings.model}")
+    return family

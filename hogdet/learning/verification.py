@@ -1,0 +1,149 @@
+"""Training Harzallah's second stage on what the first finds in images that it was solved without."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+
+from hogdet.data import Sample
+from hogdet.data.classes import of_class, positive_boxes
+from hogdet.errors import HogdetError
+from hogdet.evaluation import ap11, best_f1, match
+from hogdet.features.patches import patches
+from hogdet.features.sift import dense_descriptors, reflect
+from hogdet.learning.calibration import logistic, operating_point
+from hogdet.learning.clustering import visual_words
+from hogdet.learning.kernel_svm import Kernel
+from hogdet.learning.state import Run, Stage
+from hogdet.learning.validation import as_detections, held_out_detections
+from hogdet.models import Model, verifier
+from hogdet.models.postprocess import Candidates, best_in_groups
+from hogdet.models.verifier import BACKGROUND, Verifier
+from hogdet.ops.boxes import around, centres_and_sizes, iou
+
+log = logging.getLogger(__name__)
+
+RIGHT, WRONG = 0.6, 0.35  # the IoU from which a box is a positive, and under which it is a negative
+SHIFT, RESIZE = 0.04, 0.06  # the spread of jitter, as shares of a box's size
+BOX_SHARPNESS, SCENE_SHARPNESS, SCENE_C = 2.5, 1.0, 1.0
+WORD_IMAGES = 100
+
+
+class _Boxes(NamedTuple):
+    """Examples. `rows` are their places among the held-out detections, or -1 for true boxes."""
+
+    images: Tensor
+    labels: Tensor
+    rows: Tensor
+    boxes: Tensor
+    mirrored: Tensor
+
+
+@dataclass
+class Verify(Stage):
+    """For each class, learn from its `detections` best ones in up to `images` images, and from its true boxes.
+
+    Up to `objects` of those are also taken `jitter` more times, shifted, resized and every other time mirrored.
+    """
+
+    trains: ClassVar = Model
+    images: int = 5100
+    detections: int = 5000
+    objects: int = 1300
+    jitter: int = 2
+    words: int = 256
+    C: float = 3.0
+
+    def __call__(self, state: Run) -> None:
+        model, found = state.model, held_out_detections(state, self.images)
+        numbers = state.kept["scanned"].tolist()
+        if not numbers:
+            raise HogdetError("the second stage learns from held-out images, so it needs objects in two or more")
+        samples, words = [state.samples[number] for number in numbers], self._words(state)
+        floors = torch.tensor([c.gain * BACKGROUND + c.offset for c in model.categories])
+        examples = self._examples(state, samples, found, floors)
+        described = state.each(partial(_describe, examples, {n: k for k, n in enumerate(numbers)}, words), numbers)
+        histograms, pictures = map(torch.cat, zip(*described, strict=True))
+        scenes, margins = Kernel(pictures, [0], SCENE_SHARPNESS), torch.full((len(found.labels), 2), BACKGROUND)
+        box_machines, scene_machines, mixes = [], [], []
+        for label, name in enumerate(model.classes):
+            present = torch.tensor([1.0 if name in sample.labels else -1.0 for sample in samples], device=words.device)
+            machine, of_scenes = scenes.fit(present, torch.arange(len(samples), device=words.device), SCENE_C)
+            scene_machines.append(machine)
+            mine = _Boxes(*(column[examples.labels == label] for column in examples))
+            best, nearest = _overlaps(samples, name, mine).unbind(1)
+            kernel = Kernel(histograms[examples.labels == label], [0, verifier.GRADIENT_BINS], BOX_SHARPNESS)
+            signs = ((best >= RIGHT).float() - (nearest < WRONG).float()).to(words.device)
+            machine, of_boxes = kernel.fit(signs, mine.images.to(words.device), self.C)
+            box_machines.append(machine)
+            detected = mine.rows >= 0
+            margins[mine.rows[detected]] = torch.stack([of_boxes.cpu(), of_scenes.cpu()[mine.images]], 1)[detected]
+            scored = detected & ((best >= 0.5) | (nearest < 0.5))
+            evidence = verifier.evidence(found.margins, margins)[mine.rows[scored]]
+            mixes.append(logistic(evidence, best[scored] >= 0.5, torch.tensor([1.0, 1, 0, 0]), spread=2.0))
+        model.verifier = Verifier(words, floors, torch.stack(mixes), box_machines, scene_machines).to(model.device)
+        state.kept["margins"] = (verifier.evidence(found.margins, margins) * torch.stack(mixes)[found.labels]).sum(1)
+        _report(state, samples)
+
+    def work(self, state: Run) -> int:
+        return 2 * min(self.images, state.originals)
+
+    def _words(self, state: Run) -> Tensor:
+        """They come from whole images, so that every group of classes has the same ones."""
+
+        def describe(_: list[int], images: list[Tensor]) -> Tensor:
+            whole = [patches(image, verifier.whole(image), verifier.SCENE_SIZE) for image in images]
+            return dense_descriptors(torch.cat(whole)).flatten(0, 2).byte()
+
+        descriptors = torch.cat(state.map(describe, range(min(WORD_IMAGES, state.originals))))
+        return visual_words(descriptors, reflect, self.words, state.generator(-1))
+
+    def _examples(self, state: Run, samples: list[Sample], found: Candidates, floors: Tensor) -> _Boxes:
+        """In the order of their images."""
+        (best,) = best_in_groups([found.margins], [found.labels], self.detections)
+        rows = (best & (found.margins > floors[found.labels])).nonzero()[:, 0]
+        pieces, rng = [(found.images[rows], found.labels[rows], rows, found.boxes[rows], rows < 0)], state.generator(-2)
+        for label, name in enumerate(state.model.classes):
+            truth = [positive_boxes(sample, name) for sample in samples]
+            images = torch.arange(len(truth)).repeat_interleave(torch.tensor(list(map(len, truth))))[: self.objects]
+            centres, sizes = centres_and_sizes(torch.cat(truth)[: self.objects])
+            for copy in range(1 + self.jitter):
+                shift, resize = torch.randn(2, *sizes.shape, generator=rng) * (copy > 0)
+                boxes, every = around(centres + sizes * SHIFT * shift, sizes * (RESIZE * resize).exp()), images * 0
+                pieces.append((images, every + label, every - 1, boxes, every + copy % 2 > 0))
+        examples = _Boxes(*map(torch.cat, zip(*pieces, strict=True)))
+        return _Boxes(*(column[examples.images.argsort(stable=True)] for column in examples))
+
+
+def _describe(
+    examples: _Boxes, places: dict[int, int], words: Tensor, number: int, image: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The histograms of an image's examples, and of the whole."""
+    mine = examples.images == places[number]
+    some, mirrored = verifier.box_patches(image, examples.boxes[mine]), examples.mirrored[mine]
+    some[mirrored] = some[mirrored].flip(3)
+    return verifier.describe_boxes(some, words), verifier.describe_scene(image, words)
+
+
+def _overlaps(samples: list[Sample], name: str, examples: _Boxes) -> Tensor:
+    """`[N, 2]` each example's largest IoU with a box of the class that is not difficult, and with any."""
+    found = torch.zeros(len(examples.boxes), 2)
+    for image, sample in enumerate(samples):
+        if name in sample.labels:
+            mine, truth = examples.images == image, of_class(sample, name)
+            overlaps = iou(examples.boxes[mine, None], sample.boxes[truth])
+            found[mine] = torch.stack([(overlaps * ~sample.difficult[truth]).amax(1), overlaps.amax(1)], 1)
+    return found
+
+
+def _report(state: Run, samples: list[Sample]) -> None:
+    """Bring the held-out figures and the operating point up to date."""
+    found, classes = as_detections([state.kept]), state.model.classes
+    scored = {name: matches for name in classes if (matches := match(samples, found, classes, name)).objects}
+    state.notes["held_out_ap11"] = aps = {name: 100 * ap11(matches) for name, matches in scored.items()}
+    state.model.score_thresh = operating_point([best_f1(matches)[0] for matches in scored.values()])
+    for name, ap in aps.items():
+        log.info("  %s: held-out 11-point AP %.1f", name, ap)

@@ -1,0 +1,199 @@
+"""Training attentional cascades, a boosted stage at a time, each on the background that the others let through."""
+
+import itertools
+import logging
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from hogdet.data import Sample
+from hogdet.data.classes import positive_boxes
+from hogdet.errors import HogdetError
+from hogdet.features.grey import GreyPyramid
+from hogdet.learning.boosting import boost
+from hogdet.learning.examples import chunks
+from hogdet.learning.mining import is_background
+from hogdet.learning.rectangles import all_features, contrast_of, levels_of
+from hogdet.learning.settings import Settings
+from hogdet.learning.shapes import SMALL_QUANTILE, box_sizes, category_of
+from hogdet.learning.state import Run, Stage
+from hogdet.learning.validation import folds_of
+from hogdet.models.viola_jones import BoostedCascade, ViolaJones, margin_of
+from hogdet.ops import ranks
+from hogdet.ops.boxes import centres_and_sizes
+
+log = logging.getLogger(__name__)
+
+AREAS, MOST_AREA = (16**2, 24**2), 48**2  # of a window, in pixels
+THINNEST = 6
+MINED_IMAGES = 100  # a stage's negatives come from at least so many images, if there are any
+FEW_NEGATIVES = 20  # when no more than this are left, the cascade is finished
+
+
+def blank_cascades(samples: list[Sample], classes: list[str], settings: Settings) -> ViolaJones:
+    if (settings.window_area or 0) > MOST_AREA:
+        raise HogdetError(f"window_area is at most {MOST_AREA} for viola_jones, whose features grow with its square")
+    categories, cascades = [], []
+    for name in classes:
+        sizes = box_sizes(samples, name)
+        aspect = float((sizes[:, 0] / sizes[:, 1]).median())
+        area = settings.window_area or float(sizes.prod(1).quantile(SMALL_QUANTILE).clamp(*AREAS))
+        window = [max(round(math.sqrt(area * ratio)), THINNEST) for ratio in (aspect, 1 / aspect)]
+        max_scale = category_of(name, math.prod(window) / sizes.prod(1), settings).max_scale
+        categories.append(ViolaJones.category(name, max_scale))
+        cascades.append(BoostedCascade(window))
+    return ViolaJones(categories, cascades)
+
+
+@dataclass
+class BoostCascades(Stage):
+    """Add up to `stages` stages to each class, until background no longer gets through.
+
+    A stage takes stumps, from a fresh draw of `features`, until it passes at most a `false_positive_rate` of its
+    negatives. Its threshold keeps a `detection_rate` of its positives, and a `held_out_rate` of those in a fifth of
+    the images that it never learns from. A stage that cannot do that with `stumps` stumps is the last.
+    """
+
+    trains: ClassVar = ViolaJones
+    stages: int = 25
+    detection_rate: float = 0.995
+    held_out_rate: float = 0.98
+    false_positive_rate: float = 0.4
+    features: int = 20_000
+    positives: int = 3000
+    negatives: int = 3000
+    stumps: int = 200
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if max(self.detection_rate, self.held_out_rate) > 1 or self.false_positive_rate >= 1:
+            raise HogdetError("detection_rate and held_out_rate must be at most 1, and false_positive_rate under 1")
+
+    def __call__(self, state: Run) -> None:
+        held_out = set(itertools.chain(*folds_of(state)[:1]))
+        training, checking = ([n for n in state.with_objects() if (state.origins[n] in held_out) == h] for h in (0, 1))
+        background = [number for number in range(state.originals) if number not in held_out]
+        while state.round < len(state.model.classes):
+            label, cascade = state.round, state.model.cascades[state.round]
+            positives, checks = (self._positives(state, label, numbers) for numbers in (training, checking))
+            if not len(positives):  # a class that is only in the held-out images
+                positives, checks = checks, positives
+            if not len(positives):
+                raise HogdetError(f"no window with any contrast fits a box of {state.model.classes[label]!r}")
+            pool = [column.to(positives.device) for column in all_features(cascade.window)]
+            while len(cascade.ends) < self.stages and max(cascade.stage_sizes(), default=0) < self.stumps:
+                negatives = self._negatives(state, label, background)
+                if len(negatives) <= (FEW_NEGATIVES if len(cascade.ends) else 0):
+                    break
+                drawn = torch.randperm(len(pool[0]), generator=state.generator(-len(cascade.ends)))[: self.features]
+                self._add_stage(cascade, positives, negatives, checks, *(column[drawn] for column in pool))
+                state.save()
+            if not len(cascade.ends):
+                raise HogdetError(f"found no background for {state.model.classes[label]!r}; add images without it")
+            state.round += 1
+        state.round = 0
+
+    def install(self, state: Run) -> None:
+        held_out = folds_of(state)[:1]
+        state.without = lambda left_out: state.model if [left_out] == held_out else None
+
+    def work(self, state: Run) -> int:
+        return self.stages * len(state.model.classes) * min(state.originals, 5 * MINED_IMAGES)
+
+    def _positives(self, state: Run, label: int, numbers: list[int]) -> Tensor:
+        """uint8 `[N, h, w]` the windows that a scan has nearest to each box, at the two nearest levels."""
+        model, window = state.model, state.model.cascades[label].window
+
+        def cut(number: int, image: Tensor) -> Tensor:
+            centres, sizes = centres_and_sizes(positive_boxes(state.samples[number], model.classes[label]))
+            steps = ((sizes.prod(1) / math.prod(window)).log2() / 2 * model.interval).floor().int().tolist()
+            scanned = model.steps(label, image.shape[1:])
+            wanted = [[near for near in (step, step + 1) if near in scanned] for step in steps]
+            pyramid = GreyPyramid(image, itertools.chain(*wanted), model.scale_factor)
+            places = [
+                pyramid.near(*point, step, window)
+                for point, some in zip(centres.tolist(), wanted, strict=True)
+                for step in some
+            ]
+            return pyramid.pixels(torch.tensor([*itertools.chain(*places)], dtype=torch.int64).to(image.device), window)
+
+        numbers = [number for number in numbers if model.classes[label] in state.samples[number].labels]
+        windows = torch.cat([_none(state, window), *state.each(cut, numbers[: self.positives])])
+        windows = torch.cat([windows, *([] if state.settings.symmetry == "none" else [windows.flip(2)])])
+        windows = windows[contrast_of(windows) > 0]
+        return windows[torch.randperm(len(windows), generator=state.generator(-1))[: self.positives]]
+
+    def _negatives(self, state: Run, label: int, numbers: list[int]) -> Tensor:
+        """Background windows that pass the cascade so far, from the next images in turn."""
+        cascade, found = state.model.cascades[label], []
+        start, quota = len(cascade.ends) * MINED_IMAGES, math.ceil(self.negatives / min(len(numbers), MINED_IMAGES))
+        for chunk in chunks([numbers[(start + n) % len(numbers)] for n in range(len(numbers))], MINED_IMAGES):
+            mine = state.each(partial(_mine, state, label, quota), ranks.share(chunk))
+            found += ranks.pool(mine, _none(state, cascade.window))
+            if sum(map(len, found)) >= self.negatives:
+                break
+        return torch.cat(found)
+
+    def _add_stage(
+        self, cascade: BoostedCascade, positives: Tensor, negatives: Tensor, checks: Tensor, *features: Tensor
+    ) -> None:
+        counts = len(positives), len(negatives), len(checks)
+        levels, lows, steps = levels_of(torch.cat([positives, negatives, checks]), *features)
+        levels, checked = levels[:, : sum(counts[:2])].contiguous(), levels[:, sum(counts[:2]) :]
+        stumps, unseen = [], lows.new_zeros(len(checks))
+        for stump, scores in itertools.islice(boost(levels, len(positives), reuse=3), self.stumps):
+            stumps.append(stump)
+            unseen += torch.where(checked[stump.feature] < stump.level, *stump.leaves)
+            good, bad = scores.split(counts[:2])
+            rates = (good, self.detection_rate), (unseen, self.held_out_rate)
+            threshold = min(float(some.quantile(1 - kept, interpolation="lower")) for some, kept in rates if len(some))
+            if (rate := float((bad >= threshold).float().mean())) <= self.false_positive_rate:
+                break
+        chosen, limits, leaves = zip(*stumps, strict=True)
+        index = list(chosen)
+        splits = torch.column_stack([lows[index] + steps[index] * steps.new_tensor(limits), torch.stack(leaves)])
+        cascade.add_stage(*(column[index] for column in features), splits, torch.full((len(index),), -1), threshold)
+        message = "  stage %d: %d stumps pass %.2f of %d negatives"
+        log.info(message, len(cascade.ends), len(stumps), rate, len(negatives))
+
+
+@dataclass
+class WholeWindows(Stage):
+    """Shift each class's scores so that the threshold lies between two numbers of windows, as OpenCV's must."""
+
+    trains: ClassVar = ViolaJones
+
+    def __call__(self, state: Run) -> None:
+        for label, category in enumerate(state.model.categories):
+            margin = margin_of(torch.tensor(max(state.model.min_neighbours(label), 1) + 0.75))
+            category.offset = state.model.score_thresh - category.gain * float(margin)
+
+    def work(self, state: Run) -> int:
+        return 0
+
+
+def _none(state: Run, window: tuple[int, int]) -> Tensor:
+    return torch.zeros(0, *window, dtype=torch.uint8, device=state.model.device)
+
+
+def _mine(state: Run, label: int, quota: int, number: int, image: Tensor) -> Tensor:
+    """Up to `quota` of an image's false positives, in it and in its mirror image, down to half the usual size."""
+    model, sample, cascade, found = state.model, state.samples[number], state.model.cascades[label], []
+    steps, rng = model.steps(label, image.shape[1:]), state.generator(number * 1000 + len(cascade.ends))
+    steps = range(max(steps.start - round(model.interval), min(steps.start, 0)), steps.stop)
+    for mirrored in (False, True):
+        pyramid = GreyPyramid(image.flip(2) if mirrored else image, steps, model.scale_factor)
+        positions = cascade(pyramid.plane, pyramid.levels(steps))[0]
+        if len(positions) > 8 * quota:
+            positions = positions[torch.randint(len(positions), (4 * quota,), generator=rng)]
+        boxes = pyramid.boxes(positions, cascade.window)
+        if mirrored:
+            boxes[:, ::2] = image.shape[2] - boxes[:, [2, 0]]
+        allowed = is_background(sample, model.classes[label], boxes, boxes, state.settings.negatives)
+        found.append(pyramid.pixels(positions[allowed], cascade.window))
+    windows = torch.cat(found)
+    return windows[torch.randperm(len(windows), generator=rng)[:quota]]

@@ -1,0 +1,173 @@
+"""Viola and Jones's detector: a cascade of boosted rectangle features for each class."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from hogdet.features.grey import GreyPyramid
+from hogdet.models.base import Model, Tensors
+from hogdet.models.categories import Category
+from hogdet.models.checks import require, require_integers, require_weights
+from hogdet.models.postprocess import Candidates
+from hogdet.ops.cascades import connect_boxes, corners, run_cascade
+
+SIMILAR = 0.2  # of their size: windows this close belong to one object
+ENOUGH_WINDOWS = 4  # on an object give it a margin of 0, as OpenCV's default `minNeighbors=3` does
+MAX_WINDOW_AREA, MAX_NODES = 2**15, 2**17  # the first keeps a window's sum of squares within 31 bits
+
+
+class BoostedCascade(nn.Module):
+    """Stages of decision trees over a grey (height, width) `window`. The nodes of all trees are rows of one table.
+
+    Attributes:
+        rectangles: int64 `[N, 3, 5]` the (x, y, width, height, tilted) of each node's rectangles.
+        weights: `[N, 3]` of their sums. The total, over the window's area times its deviation, is the feature.
+        splits: `[N, 3]` a limit, what the stage gains if the feature is below it, and what it gains if not.
+        branches: int64 `[N]` -1 for a root. Otherwise twice the parent's index, plus 1 if it hangs on the upper side.
+        ends: int64 `[S]` where each stage's nodes end.
+        thresholds: `[S]` the least that passes each stage.
+    """
+
+    rectangles: Tensor
+    weights: Tensor
+    splits: Tensor
+    branches: Tensor
+    ends: Tensor
+    thresholds: Tensor
+
+    def __init__(self, window: Sequence[int], **tensors: Tensor) -> None:
+        super().__init__()
+        self.window = tuple(window)
+        whole = torch.zeros(0, dtype=torch.int64)
+        empty = {"rectangles": whole.view(0, 3, 5), "weights": torch.zeros(0, 3), "splits": torch.zeros(0, 3)}
+        empty |= {"branches": whole, "ends": whole.clone(), "thresholds": torch.zeros(0)}
+        require(tensors.keys() in (set(), empty.keys()), "cascade")
+        for name, tensor in (empty | tensors).items():
+            self.register_buffer(name, tensor)
+
+    def add_stage(
+        self, rectangles: Tensor, weights: Tensor, splits: Tensor, branches: Tensor, threshold: float
+    ) -> None:
+        """Append nodes, whose `branches` count from the first of them."""
+        branches = torch.where(branches < 0, -1, branches + 2 * len(self.splits))
+        end = torch.tensor([len(self.splits) + len(splits)])
+        new = rectangles, weights, splits, branches, end, torch.tensor([threshold])
+        for (name, old), rows in zip(list(self.named_buffers(remove_duplicate=False)), new, strict=True):
+            setattr(self, name, torch.cat([old, rows.to(old)]))
+
+    def stage_sizes(self) -> list[int]:
+        return self.ends.diff(prepend=self.ends.new_zeros(1)).tolist()
+
+    def forward(self, plane: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
+        nodes = self.rectangles, self.weights.float(), self.splits.float(), self.branches
+        return run_cascade(plane, levels, list(self.window), *nodes, self.ends, self.thresholds.float())
+
+    def check(self) -> None:
+        (height, width), count = self.window, len(self.splits)
+        require(all(isinstance(side, int) and side > 2 for side in self.window), "window")
+        require(height * width <= MAX_WINDOW_AREA and count <= MAX_NODES, "size")
+        require_integers(self.rectangles, (count, 3, 5), "rectangle")
+        for values, most in (
+            (self.rectangles, [MAX_WINDOW_AREA] * 4 + [1]),
+            (corners(self.rectangles), [width, height]),
+        ):
+            require(((values >= 0) & (values <= values.new_tensor(most))).all(), "rectangle")
+        require_weights(self.weights, (count, 3), "rectangle weight")
+        require_weights(self.splits, (count, 3), "tree")
+        require_weights(self.thresholds, (len(self.ends),), "stage threshold")
+        require_integers(self.ends, (len(self.ends),), "list of stages")
+        edges = torch.cat([self.ends.new_zeros(1), self.ends])
+        require(bool((edges.diff() > 0).all()) and edges[-1] == count, "list of stages")
+        require_integers(self.branches, (count,), "tree")
+        parents, firsts = self.branches // 2, edges[:-1].repeat_interleave(edges.diff())
+        earlier = (parents >= firsts) & (parents < torch.arange(count, device=parents.device))
+        require((earlier | (self.branches == -1)).all(), "tree")
+
+    def extra_repr(self) -> str:
+        return f"window={self.window}, stages={len(self.ends)}, nodes={len(self.splits)}"
+
+
+class ViolaJones(Model):
+    """A box is the mean of a group of windows that pass, and its margin grows with the logarithm of their number.
+
+    Args:
+        scale_factor: How much each level is smaller than the last.
+    """
+
+    def __init__(self, categories: Sequence[Category], cascades: Sequence[BoostedCascade], scale_factor: float = 1.1):
+        super().__init__(categories)
+        self.cascades: Any = nn.ModuleList(cascades)
+        self.scale_factor = scale_factor
+
+    @staticmethod
+    def category(name: str, max_scale: float = 1.0) -> Category:
+        """Grouping stands in for suppression."""
+        return Category(name, max_scale, "iou", 1.0, averaging=None, demotion=None)
+
+    def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
+        found = []
+        for index, image in enumerate(images):
+            ranges = [self.steps(label, image.shape[1:]) for label in range(len(self.cascades))]
+            pyramid = GreyPyramid(image, itertools.chain(*ranges), self.scale_factor)
+            for label, (cascade, steps) in enumerate(zip(self.cascades, ranges, strict=True)):
+                positions, margins = cascade(pyramid.plane, pyramid.levels(steps))
+                boxes, margins = _group(pyramid.boxes(positions, cascade.window).cpu(), margins.cpu())
+                found.append(Candidates.of(index, label, margins, boxes.minimum(torch.tensor(image.shape[:0:-1] * 2))))
+        return Candidates.joined(found)
+
+    @property
+    def interval(self) -> float:
+        """Levels in an octave."""
+        return 1 / math.log2(self.scale_factor)
+
+    def steps(self, label: int, size: Sequence[int]) -> range:
+        """The powers of `scale_factor` at which a class is sought in an image of `size`."""
+        room = min(side / window for side, window in zip(size, self.cascades[label].window, strict=True))
+        return range(self.categories[label].first_step(self.interval), math.ceil(math.log2(room) * self.interval) + 1)
+
+    def min_neighbours(self, label: int = 0) -> int:
+        """The `minNeighbors` with which OpenCV comes closest to `score_thresh`."""
+        category = self.categories[label]
+        margin = min((self.score_thresh - category.offset) / category.gain, 10)
+        return max(round(ENOUGH_WINDOWS ** (margin + 1)) - 1, 0)
+
+    def windows(self, label: int) -> list[tuple[float, float]]:
+        return [self.cascades[label].window]
+
+    def structure(self) -> dict[str, Any]:
+        return {"windows": [cascade.window for cascade in self.cascades], "scale_factor": self.scale_factor}
+
+    @classmethod
+    def assemble(cls, structure: dict[str, Any], categories: list[Category], tensors: Tensors) -> Self:
+        cascades = [BoostedCascade(w, **tensors.pop(f"cascades.{n}")) for n, w in enumerate(structure["windows"])]
+        return cls(categories, cascades, structure["scale_factor"])
+
+    def check(self) -> None:
+        super().check()
+        require(1.01 <= self.scale_factor <= 2, "scale_factor")
+        require(len(self.cascades) == len(self.categories), "list of classes")
+        for cascade in self.cascades:
+            cascade.check()
+
+
+def margin_of(windows: Tensor) -> Tensor:
+    return windows.log() / math.log(ENOUGH_WINDOWS) - 1
+
+
+def _group(boxes: Tensor, margins: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean box and the margin of each group of similar windows, but for those inside a larger group's box."""
+    _, groups, counts = connect_boxes(boxes, SIMILAR).unique(return_inverse=True, return_counts=True)
+    sums = boxes.new_zeros(len(counts), 4).index_add_(0, groups, boxes)
+    corner, size = ((part * (1 / counts[:, None])).round() for part in (sums[:, :2], sums[:, 2:] - sums[:, :2]))
+    strong, kept = (counts >= ENOUGH_WINDOWS).nonzero()[:, 0], torch.ones_like(counts, dtype=torch.bool)
+    for some in strong.split(2**22 // (len(counts) + 1) + 1):
+        slack = (size[some] * SIMILAR).round()
+        inside = (corner[:, None] >= corner[some] - slack) & ((corner + size)[:, None] <= (corner + size)[some] + slack)
+        kept &= ~(inside.all(2) & (counts[some] > counts[:, None])).any(1)
+    # Equal counts are ranked by their best window.
+    best = margins.new_zeros(len(counts)).scatter_reduce_(0, groups, margins, "amax")
+    return torch.cat([corner, corner + size], 1)[kept], margin_of(counts + 0.01 + 0.48 * best / (1 + best))[kept]

@@ -1,0 +1,296 @@
+"""Cascades over bands of a level, whose integral images stay in cache.
+
+A vector of neighbouring windows goes through the stages together, and the last few that survive go on alone. At a
+stride of two, the tables hold the even columns of a row and then the odd ones, so that neighbours are adjacent.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from hogdet.ops.cascades import LEAST_DEVIATION, STAGE_SLACK, corners
+from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
+from hogdet.ops.cpu.simd import WORDS, cast, load, splat, sqrt, store, total, where
+
+BAND = 96  # rows in one piece of work; even, so that strides carry on
+ALONE = 2  # so few windows are quicker one at a time
+SUMS, TILTED, SQUARES = range(3)
+
+
+@helper
+def _tap(index: int, old: int, size: int) -> tuple[int, int, int]:
+    place = min(max((index + 0.5) * (1 / (size / old)) - 0.5, 0.0), old - 1)
+    first = int(place)
+    return first, min(first + 1, old - 1), int(np.rint((place - first) * 256))
+
+
+@kernel
+def _sample(queue: Array, arguments: tuple[Array, Array]) -> None:
+    plane, levels = arguments
+    rows, columns = levels[0, 1], levels[0, 2]
+    taps, blended = np.empty((plane.shape[1], 3), np.uint32), np.empty(columns, np.uint16)
+    while True:
+        level = take(queue) + 1
+        if level >= len(levels):
+            break
+        top, height, width = levels[level, 0], levels[level, 1], levels[level, 2]
+        for x in range(width):
+            taps[x, 0], taps[x, 1], taps[x, 2] = _tap(x, columns, width)
+        for y in range(height):
+            first, second, share = _tap(y, rows, height)
+            upper, lower, out, near, far = (
+                plane[first],
+                plane[second],
+                plane[top + y],
+                np.uint16(256 - share),
+                np.uint16(share),
+            )
+            for x in range(columns):
+                blended[x] = upper[x] * near + lower[x] * far
+            for x in range(width):
+                left, right = np.int64(blended[taps[x, 0]]), np.int64(blended[taps[x, 1]])
+                out[x] = ((left << 8) + (right - left) * taps[x, 2] + 2**15) >> 16
+
+
+@team
+def _sample_together(threads: int, queue: Array, arguments: tuple[Array, Array]) -> None:
+    for _ in prange(threads):
+        _sample(queue, arguments)
+
+
+def sample_levels(plane: Tensor, levels: Tensor) -> None:
+    _sample_together(plane, levels)
+
+
+@helper
+def _column(x: int, step: int, stride: int) -> Any:
+    return np.uint64(x if step == 1 else (x >> 1) + (x & 1) * (stride >> 1))
+
+
+@helper
+def _integrate(pixels: Array, width: int, step: int, tables: Array) -> None:
+    """The integral images of some rows and of their squares. They may wrap round, which no difference shows."""
+    stride = tables.shape[2]
+    for y in range(len(pixels)):
+        row, sums, squares = pixels[y], tables[SUMS, y + 1], tables[SQUARES, y + 1]
+        running = running_squares = sums[0] = squares[0] = 0
+        for x in range(width):
+            value, at = np.int64(row[np.uint64(x)]), _column(x + 1, step, stride)
+            running, running_squares = running + value, running_squares + value * value
+            sums[at], squares[at] = running, running_squares
+        for half in range(step):
+            first = half * (stride >> 1)
+            for x in range(first, first + width // step + 1, WORDS):
+                store(sums, x, load(sums, x, WORDS) + load(tables[SUMS, y], x, WORDS))
+                store(squares, x, load(squares, x, WORDS) + load(tables[SQUARES, y], x, WORDS))
+
+
+@helper
+def _integrate_tilted(pixels: Array, width: int, step: int, table: Array, diagonals: Array) -> None:
+    diagonals[:] = 0
+    for y in range(len(pixels)):
+        rising, falling, running = diagonals[0, y:], diagonals[1, len(pixels) - y :], 0
+        for x in range(width + 1):
+            falling[x] += running
+            running += pixels[y, x - 1] if x else 0
+            rising[x] += running
+            table[y + 1, _column(x, step, table.shape[1])] = rising[x] - falling[x]
+
+
+def _stage_of(lanes: int) -> tuple[Any, Any]:
+    """Functions of so many neighbouring windows: the sum of a rectangle, and that of a stage's trees."""
+
+    @helper
+    def rectangle(tables: Array, at: int, offsets: Array, k: int) -> Any:
+        ends = load(tables, at + offsets[k], lanes) + load(tables, at + offsets[k + 3], lanes)
+        return ends - load(tables, at + offsets[k + 1], lanes) - load(tables, at + offsets[k + 2], lanes)
+
+    @helper
+    def stage(
+        tables: Array,
+        at: int,
+        factors: Any,
+        offsets: Array,
+        numbers: Array,
+        branches: Array,
+        taken: Array,
+        first: int,
+        end: int,
+    ) -> Any:
+        sums = zero = splat(np.float32(0), lanes)
+        for n in range(np.uint64(first), np.uint64(end)):
+            theirs, own = offsets[n], numbers[n]
+            values = cast(rectangle(tables, at, theirs, 0), np.float32) * own[0]
+            values = values + cast(rectangle(tables, at, theirs, 4), np.float32) * own[1]
+            if own[2]:
+                values = values + cast(rectangle(tables, at, theirs, 8), np.float32) * own[2]
+            below = values * factors < own[3]
+            leaves = where(below, splat(own[4], lanes), own[5])
+            if len(taken):
+                reached = zero + 1 if branches[n] < 0 else load(taken, (branches[n] - 2 * first) * lanes, lanes)
+                left, slot = where(below, reached, 0), 2 * (np.int64(n) - first) * lanes
+                store(taken, slot, left)
+                store(taken, slot + lanes, reached - left)
+                leaves = leaves * reached
+            sums = sums + leaves
+        return sums
+
+    return rectangle, stage
+
+
+(_rectangles, _stage_together), (_, _stage_alone) = _stage_of(WORDS), _stage_of(1)
+
+
+@helper
+def _scan_row(
+    tables: Array, start: int, count: int, area: int, cascade: tuple[Any, ...], factors: Array, margins: Array
+) -> None:
+    """Leave `factors` above zero, and the `margins`, for those of a row's `count` windows that pass."""
+    offsets, numbers, branches, taken, ends, thresholds = cascade
+    for x in range(0, count, WORDS):
+        sums = cast(_rectangles(tables, start + x, offsets[-1], 0), np.int64)
+        spread = cast(_rectangles(tables, start + x, offsets[-1], 4), np.int64) * area - sums * sums
+        steep = where(spread > (LEAST_DEVIATION * area) ** 2, splat(np.float32(1), WORDS), 0)
+        theirs = steep / sqrt(cast(where(spread > 0, spread, 1), np.float32))
+        store(factors, x, theirs)
+        store(margins, x, theirs * 0)
+        if len(ends) and total(steep):
+            store(
+                margins,
+                x,
+                _stage_together(tables, start + x, theirs, offsets, numbers, branches, taken, 0, ends[0])
+                - thresholds[0],
+            )
+    after_failure = False
+    for x in range(count):
+        failed = (margins[x] < -STAGE_SLACK) & (factors[x] > 0) & (not after_failure)
+        factors[x] *= not (failed | after_failure)
+        after_failure = failed
+    factors[count : count + WORDS] = 0
+    for x in range(0, count, WORDS):
+        theirs, stage = load(factors, x, WORDS), 1
+        while stage < len(ends) and total(where(theirs > 0, splat(np.float32(1), WORDS), 0)) > ALONE:
+            found = (
+                _stage_together(
+                    tables, start + x, theirs, offsets, numbers, branches, taken, ends[stage - 1], ends[stage]
+                )
+                - thresholds[stage]
+            )
+            theirs, stage = where(found < -STAGE_SLACK, theirs * 0, theirs), stage + 1
+            store(margins, x, found)
+        store(factors, x, theirs)
+        for one in range(x, x + WORDS):
+            for later in range(stage, len(ends) if factors[one] > 0 else 0):
+                alone = _stage_alone(
+                    tables,
+                    start + one,
+                    load(factors, one, 1),
+                    offsets,
+                    numbers,
+                    branches,
+                    taken,
+                    ends[later - 1],
+                    ends[later],
+                )
+                margins[one] = total(alone) - thresholds[later]
+                if margins[one] < -STAGE_SLACK:
+                    factors[one] = 0
+                    break
+
+
+@kernel
+def _scan(queue: Array, arguments: tuple[Any, ...]) -> None:
+    plane, levels, height, width, points, numbers, branches, ends, thresholds, used, positions, found = arguments
+    stride, rows = (plane.shape[1] + 4 * WORDS) // 32 * 32 + 32, BAND + height
+    tables, diagonals = np.zeros((3, rows + 1, stride), np.int32), np.empty((2, stride + rows), np.int32)
+    factors, margins = np.empty(stride, np.float32), np.empty(stride, np.float32)
+    taken = np.empty(2 * WORDS * len(branches) * (branches >= 0).any(), np.float32)
+    offsets, tilted = np.empty((2, *points.shape[:2]), np.int32), (points[..., 2] == TILTED).any()
+    for n in range(points.shape[0]):
+        for k in range(points.shape[1]):
+            for step in (1, 2):
+                x, y, table = points[n, k, 0], points[n, k, 1], points[n, k, 2]
+                offsets[step - 1, n, k] = (table * (rows + 1) + y) * stride + np.int64(_column(x, step, stride))
+    mine, piece = take(queue), 0
+    for level in levels:
+        top, last, columns, step = level[0], level[1] - height, level[2], level[3]
+        for band in range(0, last + 1 if step and columns >= width else 0, BAND):
+            if piece == mine:
+                pixels, count = (
+                    plane[top + band : top + min(band + BAND - 1, last) + height],
+                    (columns - width) // step + 1,
+                )
+                _integrate(pixels, columns, step, tables)
+                if tilted:
+                    _integrate_tilted(pixels, columns, step, tables[TILTED], diagonals)
+                cascade = offsets[step - 1], numbers, branches, taken, ends, thresholds
+                for y in range(0, len(pixels) - height + 1, step):
+                    _scan_row(tables, y * stride, count, (height - 2) * (width - 2), cascade, factors, margins)
+                    for x in range(count):
+                        if factors[x] > 0:
+                            slot = take(used)
+                            positions[slot], found[slot] = (top + band + y) * plane.shape[1] + x * step, margins[x]
+                mine = take(queue)
+            piece += 1
+
+
+@team
+def _scan_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+    for _ in prange(threads):
+        _scan(queue, arguments)
+
+
+def run_cascade(
+    plane: Tensor,
+    levels: Tensor,
+    window: list[int],
+    rectangles: Tensor,
+    weights: Tensor,
+    splits: Tensor,
+    branches: Tensor,
+    ends: Tensor,
+    thresholds: Tensor,
+) -> tuple[Tensor, Tensor]:
+    # One more node holds the inside of the window, in the sums and in the squares.
+    rectangles = torch.cat([rectangles, torch.tensor([1, 1, window[1] - 2, window[0] - 2, 0]).expand(1, 3, 5)])
+    points = torch.cat([corners(rectangles), rectangles[..., None, 4:].expand(-1, -1, 4, 1)], 3)
+    points[-1, 1, :, 2] = SQUARES
+    most = sum((rows // step + 1) * (columns // step + 1) for _, rows, columns, step in levels.tolist() if step)
+    used, positions, margins = np.zeros(1, np.int64), np.empty(most, np.int64), np.empty(most, np.float32)
+    numbers = torch.cat([weights, splits], 1)
+    _scan_together(
+        plane, levels, *window, points.flatten(1, 2), numbers, branches, ends, thresholds, used, positions, margins
+    )
+    order = positions[: used[0]].argsort()
+    return torch.from_numpy(positions[order]), torch.from_numpy(margins[order])
+
+
+@helper
+def _first(groups: Array, n: int) -> int:
+    while groups[n] != n:
+        groups[n] = groups[groups[n]]
+        n = groups[n]
+    return n
+
+
+@kernel
+def _connect(boxes: Array, tolerance: float) -> Array:
+    groups, order = np.arange(len(boxes)), boxes[:, 0].argsort()
+    for place, n in enumerate(order):
+        a = boxes[n]
+        for m in order[place + 1 :]:
+            b = boxes[m]
+            if b[0] - a[0] > (a[2] - a[0] + a[3] - a[1]) * tolerance / 2:
+                break
+            reach = (min(a[2] - a[0], b[2] - b[0]) + min(a[3] - a[1], b[3] - b[1])) * tolerance / 2
+            if max(b[0] - a[0], abs(a[1] - b[1]), abs(a[2] - b[2]), abs(a[3] - b[3])) <= reach:
+                first, second = _first(groups, n), _first(groups, m)
+                groups[max(first, second)] = min(first, second)
+    return np.array([_first(groups, n) for n in range(len(boxes))])
+
+
+def connect_boxes(boxes: Tensor, tolerance: float) -> Tensor:
+    return torch.from_numpy(_connect(as_array(boxes), tolerance))
