@@ -29,11 +29,13 @@ class Feature(nn.Module):
         mirror: The channel permutation of a mirrored image: `f(x.flip(3)) == f(x).flip(3)[:, f.mirror]` when
             the cell size divides the width.
         can_mirror: False if a mirror does more than permute the channels. `mirror` then means nothing.
+        spill: How many cells beyond its own a value describes. Normalisation does not count.
         options: The constructor's arguments.
     """
 
     mirror: Tensor
     can_mirror = True
+    spill = 0
 
     def __init__(self, mirror: Tensor, cell: int, **options: Any) -> None:
         super().__init__()
@@ -128,6 +130,7 @@ class Stack(Feature):
             raise HogdetError("the features in a Stack must have one cell size")
         super().__init__(torch.cat([member.mirror + start for member, start in _placed(flat)]), flat[0].cell)
         self.can_mirror = all(member.can_mirror for member in flat)
+        self.spill = max(member.spill for member in flat)
         passes = flat[:1]
         for member in flat[1:]:
             both = passes[-1].fused(member)

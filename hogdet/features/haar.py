@@ -11,8 +11,8 @@ from hogdet.features.base import Feature
 from hogdet.features.layout import Layout
 from hogdet.ops.cells import QUARTERS, quarter_sums
 
-FLAT = 1.5  # grey levels; a neighbourhood with this much contrast gets half its weight
-TYPICAL = 0.125  # what a wavelet of average strength is worth
+FLAT = 0.5  # grey levels; a neighbourhood with this much contrast gets half its weight
+TYPICAL, CAP = 0.125, 0.18  # what a wavelet of average strength is worth, and the most that any is
 
 
 class Haar(Feature):
@@ -23,6 +23,8 @@ class Haar(Feature):
     >>> Haar()(torch.rand(2, 3, 64, 48)).shape
     torch.Size([2, 27, 6, 4])
     """
+
+    spill = 1
 
     def __init__(self, cell: int = 8) -> None:
         quarters = torch.arange(24).view(6, 2, 2).flip(2).flatten()
@@ -38,7 +40,7 @@ class Haar(Feature):
             scale = F.pixel_unshuffle(_wavelets(blocks, width * QUARTERS // 2, QUARTERS // places), places)
             around = _runs(_runs(F.pad(scale.mean(0) * inside, (1, 1, 1, 1)), 3, 0), 3, 1) / neighbours
             strengths.append(scale * (TYPICAL / (around + FLAT)))
-        return torch.cat(strengths).clamp_(max=1).permute(1, 2, 0)
+        return torch.cat(strengths).clamp_(max=CAP).permute(1, 2, 0)
 
 
 def _runs(values: Tensor, length: int, axis: int, stride: int = 1) -> Tensor:

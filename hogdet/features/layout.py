@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.features.pyramid import Level
@@ -56,6 +57,14 @@ class Layout:
         """`[N, 2]` the (y, x) of flat positions in their own grids."""
         y = positions // self.shape[1]
         return torch.stack([y, positions - y * self.shape[1]], 1) - self.origins.index_select(0, grids)
+
+    def peaks(self, plane: Tensor, least: float) -> tuple[Tensor, Tensor]:
+        """The `cells` at which an `[H, W]` plane is above `least`, and no neighbour is higher."""
+        near = F.pad(plane, (1, 1, 1, 1), value=least)
+        near = near[:-2].maximum(near[2:]).maximum(near[1:-1])
+        found = (plane >= near[:, :-2].maximum(near[:, 2:]).maximum(near[:, 1:-1])) & (plane > least)
+        chosen = found.flatten().index_select(0, self.cells[0]).nonzero()[:, 0]
+        return self.cells[0].index_select(0, chosen), self.cells[1].index_select(0, chosen)
 
     @cached_property
     def inside(self) -> Tensor:

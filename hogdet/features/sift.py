@@ -40,27 +40,28 @@ class SiftGrid:
     def __init__(self, images: Sequence[Tensor], levels: Sequence[tuple[int, int]], interval: int = 1) -> None:
         pyramid, device = Pyramid(list(images), levels, interval), images[0].device
         self.layout = Layout([(pyramid.levels[pair], CELL) for pair in levels], (1, 1), device)
-        self._votes = orientation_histograms(pyramid.pixels, self.layout.grids, list(self.layout.shape)) / _UNIT
-        self._angles = torch.arange(DIRECTIONS, device=device) * (2 * torch.pi / DIRECTIONS)
-        offsets = self._angles[:, None] * (BINS / 2 / torch.pi) - torch.arange(BINS, device=device)
-        self._bins = self._votes @ (1 - ((offsets + BINS / 2) % BINS - BINS / 2).abs()).relu()
+        votes = orientation_histograms(pyramid.pixels, self.layout.grids, list(self.layout.shape)).float()
+        angles = torch.arange(DIRECTIONS, device=device) * (2 * torch.pi / DIRECTIONS)
+        offsets = angles[:, None] * (BINS / 2 / torch.pi) - torch.arange(BINS, device=device)
+        self._bins = votes @ ((1 - ((offsets + BINS / 2) % BINS - BINS / 2).abs()).relu() / _UNIT)
 
     def dense(self) -> tuple[Tensor, Tensor]:
         """Every point whose descriptor lies inside its level, and the grid of each."""
-        points, grids = self.layout.cells
-        inside = (self.layout.within(points, grids) + SIDE <= self.layout.grids[:, 4:6].to(grids.device)[grids]).all(1)
-        return points[inside], grids[inside]
+        return self._inside(*self.layout.cells)
 
     def corners(self) -> tuple[Tensor, Tensor]:
         """Those of them at which the Harris measure of the middle four cells peaks."""
-        x, y = self._angles.cos(), self._angles.sin()
-        moments = (self._votes @ torch.stack([x * x, y * y, x * y], 1)).permute(2, 0, 1)
-        xx, yy, xy = F.avg_pool2d(F.pad(moments, (-1, 2, -1, 2)), 2, stride=1)
-        measure = (xx * yy - xy * xy - HARRIS * (xx + yy).square())[None]
-        peaks = (measure == F.max_pool2d(measure, 3, stride=1, padding=1)) & (measure > FAINTEST)
-        points, grids = self.dense()
-        chosen = peaks.flatten()[points]
-        return points[chosen], grids[chosen]
+        angles = torch.arange(BINS, device=self._bins.device) * (2 * torch.pi / BINS)
+        x, y = angles.cos(), angles.sin()
+        moments = (torch.stack([x * x, y * y, x * y]) / 4 @ self._bins.flatten(0, 1).T).view(3, *self.layout.shape)
+        across = moments[..., 1:-1] + moments[..., 2:]
+        xx, yy, xy = F.pad(across[:, 1:-1] + across[:, 2:], (0, 2, 0, 2))
+        return self._inside(*self.layout.peaks(xx * yy - xy * xy - HARRIS * (xx + yy).square(), FAINTEST))
+
+    def _inside(self, points: Tensor, grids: Tensor) -> tuple[Tensor, Tensor]:
+        sizes = self.layout.grids[:, 4:6].to(grids.device).index_select(0, grids)
+        inside = (self.layout.within(points, grids) + SIDE <= sizes).all(1).nonzero()[:, 0]
+        return points.index_select(0, inside), grids.index_select(0, inside)
 
     def describe(self, points: Tensor) -> Tensor:
         """float `[N, 128]`."""

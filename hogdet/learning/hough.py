@@ -68,7 +68,7 @@ class LearnVotes(Stage):
     """Count each word on the objects and anywhere in up to `images` images, and keep its likeliest `offsets`."""
 
     trains: ClassVar = Hough
-    offsets: int = 64
+    offsets: int = 48
     images: int = 2000
 
     def __call__(self, state: Run) -> None:

@@ -47,8 +47,8 @@ def blank_detector(
     if not (features.can_mirror and part_features.can_mirror):
         symmetry = "none"
     context = settings.context
-    if context is None:
-        context = 0 if any(sample.padded for sample in samples) else CONTEXT
+    if context is None:  # a root must not see made-up surroundings
+        context = -features.spill if any(sample.padded for sample in samples) else CONTEXT
     categories, components = [], []
     for label, name in enumerate(classes):
         ratios = []

@@ -130,9 +130,8 @@ class Hough(Model):
             scales, moves, amounts = (F.embedding(theirs, table).flatten(1) for table in (scale, shifts, shares))
             sums.index_add_(0, (starts.gather(1, scales) + moves).flatten(), amounts.flatten())
         totals = blur(sums.view(layout.shape) / _WHOLE)
-        peaks = (totals == F.max_pool2d(totals[None], 3, stride=1, padding=1)[0]) & (totals > 2 ** (least - 1))
-        cells, grids = layout.cells
-        kept = peaks.flatten()[cells] & (grids >= 2 * SCALE_REACH) & (grids < len(every) - 2 * SCALE_REACH)
+        cells, grids = layout.peaks(totals, 2 ** (least - 1))
+        kept = (grids >= 2 * SCALE_REACH) & (grids < len(every) - 2 * SCALE_REACH)
         cells, grids = cells[kept], grids[kept]
         middles = (layout.within(cells, grids) + 0.5) * pixels[grids]
         boxes = around(middles.flip(1), (pixels.new_tensor(votes.box) * pixels[grids]).flip(1))
