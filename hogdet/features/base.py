@@ -15,6 +15,7 @@ from hogdet.features.layout import Layout, cell_count
 from hogdet.features.options import check_number
 from hogdet.features.pyramid import Pyramid
 from hogdet.ops.cells import DEPTH_STEP, MAX_CELL, blank_plane, copy_features, write_features
+from hogdet.ops.tables import values_of
 
 MAX_MEMBERS, MAX_CODEBOOKS = 24, 6  # in a Stack; a codebook's table takes up to 43 MB
 
@@ -65,7 +66,9 @@ class Feature(nn.Module):
         if rows * columns == 0:
             return torch.zeros(len(batch), self.dim, rows, columns, device=batch[0].device)
         values = self.values(pyramid.pixels, layout)
-        grids = [values[y + 1 : y + 1 + rows, x + 1 : x + 1 + columns] for y, x in layout.grids[:, 6:].tolist()]
+        grids = [
+            values[y + 1 : y + 1 + rows, x + 1 : x + 1 + columns] for y, x in values_of(layout.grids)[:, 6:].tolist()
+        ]
         return torch.stack(grids).permute(0, 3, 1, 2)
 
     @property

@@ -18,15 +18,21 @@ def as_bytes(image: Tensor) -> Tensor:
         raise HogdetError(f"an image must be [C, H, W] with 1 or 3 channels, not {list(image.shape)}{hint}")
     if image.shape[1] * image.shape[2] > MAX_PIXELS:
         raise HogdetError(f"an image of {list(image.shape)} is over the limit of {MAX_PIXELS:,} pixels")
-    image = image.detach().as_subclass(Tensor)
+    image = image.detach()
+    if not torch.compiler.is_exporting():
+        image = image.as_subclass(Tensor)
+        if image.is_floating_point():
+            _check_range(*(float(value) for value in torch.aminmax(image)))
     if image.is_floating_point():
-        low, high = (float(value) for value in torch.aminmax(image))
-        if not (low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT):
-            raise HogdetError(f"a float image must lie in 0..1, unnormalised; this one spans {low:.3g}..{high:.3g}")
         image = (image.float() * 255).round_().clamp_(0, 255).to(torch.uint8)
     elif image.dtype != torch.uint8:
         raise HogdetError(f"an image must be uint8 or float, not {image.dtype}")
     return image.expand(3, -1, -1)
+
+
+def _check_range(low: float, high: float) -> None:
+    if not (low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT):
+        raise HogdetError(f"a float image must lie in 0..1, unnormalised; this one spans {low:.3g}..{high:.3g}")
 
 
 def as_image_list(images: Tensor | list[Tensor] | tuple[Tensor, ...]) -> list[Tensor]:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hogdet.features.pyramid import Level
 from hogdet.ops.devices import upload
+from hogdet.ops.tables import host_table
 
 
 def cell_count(size: int, cell: int) -> int:
@@ -40,7 +41,7 @@ class Layout:
             corners[index] = tuple(shelf)
             shelf[1] += columns + gap_x
         self._table = [(*level, cell, *sizes[i], *corners[i]) for i, (level, cell) in enumerate(levels)]
-        self.grids, self.shape, self.device = torch.from_numpy(np.array(self._table)), (height, width), device
+        self.grids, self.shape, self.device = host_table(self._table), (height, width), device
 
     def _paint(self, values: Sequence[int], dtype: type, inset: int) -> np.ndarray:
         plane: np.ndarray = np.zeros(self.shape, dtype)
@@ -74,7 +75,11 @@ class Layout:
     @cached_property
     def cells(self) -> tuple[Tensor, Tensor]:
         """The flat positions of all grids' cells in ascending order, and the grid that each belongs to."""
-        owners = self._paint(range(1, len(self._table) + 1), np.int32, inset=0).ravel()
+        return self.cells_of([True] * len(self._table))
+
+    def cells_of(self, chosen: Sequence[bool]) -> tuple[Tensor, Tensor]:
+        """The same for some of the grids."""
+        owners = self._paint([number * wanted for number, wanted in enumerate(chosen, 1)], np.int32, inset=0).ravel()
         positions = np.flatnonzero(owners > 0)
         grids = owners[positions] - 1
         return upload(torch.from_numpy(positions), self.device), upload(torch.from_numpy(grids), self.device)

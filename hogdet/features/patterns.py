@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,6 +16,7 @@ from hogdet.features.layout import Layout
 from hogdet.features.options import check_flag, choose
 from hogdet.features.sampling import COLOURS, Comparison, compare, compare_opposites, ring, tap_table
 from hogdet.ops import patterns as ops
+from hogdet.ops.tables import host_table
 
 MAX_BINS = 256
 SHARED_OPTIONS = "colour", "norm", "bilinear", "cell"
@@ -69,9 +71,12 @@ class LocalPattern(Feature):
             self.norm = norm
         super().__init__(mirror, cell, **own_options, colour=colour, norm=norm, bilinear=bilinear)
         self.comparisons, self.rules, self.bilinear = comparisons, rules, bilinear
-        self.colours = torch.tensor(choose("colour", colour, COLOURS))
-        self.taps, self.digits = tap_table(comparisons), torch.tensor(rules)
+        self._host = np.array(choose("colour", colour, COLOURS)), tap_table(comparisons).numpy(), np.array(rules)
         self.register_buffer("tables", tables.byte().expand(len(rules), -1).contiguous(), persistent=False)
+
+    colours = property(lambda self: host_table(self._host[0]))
+    taps = property(lambda self: host_table(self._host[1]))
+    digits = property(lambda self: host_table(self._host[2]))
 
     def _pattern(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor, int, bool]:
         return self.colours, self.taps, self.digits, self.tables.to(device), self.bins, self.bilinear

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from hogdet.ops.resizing import SLACK, level, resize
+from hogdet.ops.tables import host_table
 
 
 class Level(NamedTuple):
@@ -41,7 +41,7 @@ class Pyramid:
             if (index, 0) in self.levels:
                 level(self.pixels, *self.levels[index, 0]).copy_(original)
         for octave in sorted(self._jobs):
-            resize(self.pixels, torch.tensor(self._jobs[octave]))
+            resize(self.pixels, host_table(self._jobs[octave]))
 
     def _plan(self, image: int, step: int) -> Level:
         if (image, step) not in self.levels:

@@ -109,6 +109,16 @@ class Model(nn.Module):
             )
 
     def forward(self, images: Tensor | list[Tensor]) -> list[Detections]:
+        if torch.compiler.is_exporting():
+            return [self.traced(image) for image in as_image_list(images)]
+        # There is nothing for `torch.compile` to gain, since the work is in kernels already.
+        return (torch.compiler.disable(self._best) if torch.compiler.is_compiling() else self._best)(images)
+
+    def traced(self, image: Tensor) -> Detections:
+        """What `forward` finds in one image, in a way that `torch.export` can follow."""
+        raise HogdetError(f"only linear detectors can be exported, not a {type(self).__name__} model")
+
+    def _best(self, images: Tensor | list[Tensor]) -> list[Detections]:
         thresholds = [(self.score_thresh - c.offset) / c.gain for c in self.categories]
         limit = self.detections_per_img
         if self.verifier or self.context:  # they may promote any box above the floor

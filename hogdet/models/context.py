@@ -40,12 +40,10 @@ def clues(found: Detections, size: Sequence[int], classes: int) -> Tensor:
     boxes, scores = found["boxes"], found["scores"]
     centres, sizes = centres_and_sizes(boxes / boxes.new_tensor([size[1], size[0]] * 2))
     place = torch.column_stack([(2 * centres[:, 0] - 1).abs(), 2 * centres[:, 1] - 1, 2 * sizes.sqrt() - 1])
-    others = boxes[:NEIGHBOURS]
-    shared = intersection(boxes[:, None], others) / torch.minimum(area(boxes)[:, None], area(others))
-    chances = scores[:NEIGHBOURS].sigmoid() * (1 - torch.eye(len(boxes), len(others)))
-    labels = found["labels"][:NEIGHBOURS].expand_as(chances)
-    by_class = [
-        chances.new_zeros(len(boxes), classes).scatter_reduce(1, labels, values, "amax")
-        for values in (chances, chances * shared)
-    ]
+    places = torch.arange(boxes.shape[0], device=boxes.device)
+    others = (places < NEIGHBOURS).nonzero()[:, 0]
+    shared = intersection(boxes[:, None], boxes[others]) / torch.minimum(area(boxes)[:, None], area(boxes[others]))
+    chances = scores[others].sigmoid() * (places[:, None] != others)
+    labels, none = found["labels"][others].expand_as(chances), chances.new_zeros(boxes.shape[0], classes)
+    by_class = [none.scatter_reduce(1, labels, values, "amax") for values in (chances, chances * shared)]
     return torch.cat([F.pad(scores[:, None], (0, 1), value=1), place, place.square(), *by_class], 1)

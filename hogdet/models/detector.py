@@ -2,25 +2,38 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from hogdet.features import from_spec
+from hogdet.features.images import as_bytes
 from hogdet.models.base import Tensors
 from hogdet.models.categories import Category
 from hogdet.models.checks import MAX_COMPONENTS, MAX_INTERVAL, require
 from hogdet.models.component_checks import check_component
 from hogdet.models.components import Component, Parts, Regressor, Screen
-from hogdet.models.postprocess import FLOOR, Candidates
+from hogdet.models.postprocess import FLOOR, Candidates, Detections
 from hogdet.models.refinement import gather, rescore
 from hogdet.models.rescorers import Rescorer
 from hogdet.models.scan import Scan
 from hogdet.models.templates import Templates
+from hogdet.models.tracing import traced
+from hogdet.ops.devices import upload
 from hogdet.ops.workers import LARGE_PIXELS
 
 _ATTACHMENTS = {"parts": Parts, "screen": Screen, "rescorer": Rescorer, "regressor": Regressor}
+
+
+class ScoreMap(NamedTuple):
+    """One root's `[h, w]` margins and `[h, w, 4]` boxes in the image, one way round and at one magnification."""
+
+    component: Component
+    mirrored: bool
+    scale: float
+    margins: Tensor
+    boxes: Tensor
 
 
 class Detector(Templates):
@@ -53,6 +66,24 @@ class Detector(Templates):
         windows = scan.score(scan.everywhere(), cascade=self.cascade and min(thresholds) > -math.inf)
         windows = [rescore(scan, w[w.scores > min(thresholds[w.component.label], FLOOR)], FLOOR) for w in windows]
         return gather(scan, windows, part_count)
+
+    @torch.no_grad()
+    def traced(self, image: Tensor) -> Detections:
+        return traced(self, image, self.cascade and self.score_thresh > -math.inf)
+
+    def score_maps(self, image: Tensor) -> list[ScoreMap]:
+        """The linear margin of every window of one `[C, H, W]` image. They are differentiable in the filters."""
+        images = [upload(as_bytes(image), self.device)]
+        self.check_size(image.shape[1:])
+        if not (levels := Scan.all_levels(self, images, self.interval)):
+            return []
+        with torch.autocast(self.device.type, enabled=False):
+            scan, maps = Scan(self, images, levels, self.interval), []
+            for w in scan.score(scan.everywhere(), cascade=False):
+                margins, boxes = scan.as_maps(w, w.scores), scan.as_maps(w, scan.boxes(w))
+                scales = {grid: 2 ** (-levels[grid][1] / self.interval) for grid in margins}
+                maps += [ScoreMap(w.component, w.mirrored, scales[g], margins[g], boxes[g]) for g in margins]
+        return maps
 
     def structure(self) -> dict[str, Any]:
         return {

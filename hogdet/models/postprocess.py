@@ -60,14 +60,14 @@ def survivors(candidates: Candidates, categories: Sequence[Category], limit: int
     for group, count in zip(*(values.tolist() for values in sizes), strict=True):
         rows = slice(start, start + count)
         category = categories[group % len(categories)]
-        index, boxes, margins = _suppress(candidates.boxes[rows], candidates.margins[rows], category, limit)
+        index, boxes, margins = suppress_class(candidates.boxes[rows], candidates.margins[rows], category, limit)
         found.append((index + start, boxes, margins))
         start += count
     index, boxes, margins = (torch.cat(column) for column in zip(*found, strict=True))
     return candidates.take(index)._replace(boxes=boxes, margins=margins)
 
 
-def _suppress(
+def suppress_class(
     boxes: Tensor, margins: Tensor, category: Category, limit: int, spare: int = 2
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The indices, boxes and margins of one class's detections in one image. The input is sorted best first."""
@@ -76,19 +76,26 @@ def _suppress(
         weights = (category.averaging * (margins - margins[0])).exp() * (margins > FLOOR)
     kept, averaged = suppress(boxes, weights, category.measure, category.overlap, spare * limit)
     index, found = kept, margins[kept]
-    if category.demotion is not None and len(kept) < len(boxes):
+    if category.demotion is not None:
         distinct, theirs = suppress(boxes, weights, "iou", DISTINCT_IOU, spare * limit)
-        lost = ~torch.isin(distinct, kept)
-        found, order = torch.cat([found, margins[distinct[lost]] - category.demotion]).sort(
-            descending=True, stable=True
-        )
+        lost = torch.ones_like(margins).index_fill_(0, kept, 0)[distinct].nonzero()[:, 0]
+        found, order = _ranked(torch.cat([found, margins[distinct[lost]] - category.demotion]))
         index, averaged = torch.cat([kept, distinct[lost]])[order], torch.cat([averaged, theirs[lost]])[order]
     # Averaging can bring two boxes onto one object.
     twins = max(AVERAGED_IOU, category.overlap if category.measure == "iou" else 0)
     last, averaged = suppress(averaged, torch.zeros_like(found), "iou", twins, limit)
-    if len(kept) == spare * limit > 0 and (len(last) < limit or found[last[-1]] < margins[kept[-1]]):
-        return _suppress(boxes, margins, category, limit, 4 * spare)  # it stopped too early to be sure of the best
+    if (
+        0 < spare * limit < len(boxes)
+        and len(kept) == spare * limit
+        and (len(last) < limit or found[last[-1]] < margins[kept[-1]])
+    ):
+        return suppress_class(boxes, margins, category, limit, 4 * spare)  # it stopped too early to be sure of the best
     return index[last], averaged, found[last]
+
+
+def _ranked(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Scores from the highest down, and their places. ONNX has no name for its stable sort."""
+    return scores.sort(descending=True) if torch.compiler.is_exporting() else scores.sort(descending=True, stable=True)
 
 
 def scores_of(found: Candidates, categories: Sequence[Category]) -> Tensor:
@@ -110,11 +117,12 @@ def by_image(found: Candidates, categories: Sequence[Category], images: int) -> 
 
 def rescored(found: Detections, scores: Tensor) -> Detections:
     """An image's detections with new scores, best first."""
-    order = scores.argsort(descending=True, stable=True)
+    order = _ranked(scores)[1]
     return {name: field.index_select(0, order) for name, field in {**found, "scores": scores}.items()}
 
 
 def best(found: Detections, score_thresh: float, limit: int) -> Detections:
     """The first `limit` of an image's detections that score above the threshold."""
-    rows = (found["scores"][:limit] > score_thresh).nonzero()[:, 0]
+    above = found["scores"] > score_thresh
+    rows = (above & (above.cumsum(0) <= limit)).nonzero()[:, 0]
     return {name: field.index_select(0, rows) for name, field in found.items()}

@@ -90,16 +90,21 @@ class Scan:
 
     def everywhere(self) -> list[Windows]:
         """All windows of every component, in its own range of scales."""
-        centres, grids = self._layout.cells
-        found = []
+        found, cells = [], {(True,) * len(self._levels): self._layout.cells}
         for component in self.model.components:
             ranges = [self.model.steps(component, size, self.interval) for size in self._sizes]
-            allowed = [step in ranges[image] for image, step in self._levels]
-            windows = _unscored(component, False, centres, grids)
-            if not all(allowed):
-                windows = windows[upload(torch.tensor(allowed), grids.device).index_select(0, grids)]
-            found += [replace(windows, mirrored=mirrored) for mirrored in component.orientations]
+            if (allowed := tuple(step in ranges[image] for image, step in self._levels)) not in cells:
+                cells[allowed] = self._layout.cells_of(allowed)
+            found += [_unscored(component, mirrored, *cells[allowed]) for mirrored in component.orientations]
         return found
+
+    def as_maps(self, windows: Windows, values: Tensor) -> dict[int, Tensor]:
+        """`[N, ...]` values of windows that are `everywhere`, as `[rows, columns, ...]` for each of their grids."""
+        grids, counts = (column.tolist() for column in windows.grids.unique(return_counts=True))
+        pieces = values[windows.grids.argsort(stable=True)].split(counts)
+        return {
+            g: piece.unflatten(0, self._layout.grids[g, 4:6].tolist()) for g, piece in zip(grids, pieces, strict=True)
+        }
 
     def at(self, component: Component, mirrored: bool, grids: Tensor, cells: Tensor) -> Windows:
         """The windows whose middles are the (y, x) `cells` of `grids`."""

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.ops.dispatch import primitive
+from hogdet.ops.dispatch import primitive, some_number
 
 LEAST_DEVIATION = 10  # grey levels; flatter windows are rejected unseen
 STAGE_SLACK = 1e-5
@@ -90,7 +90,11 @@ def _tree_sums(values: Tensor, splits: Tensor, branches: Tensor) -> Tensor:
     return (taken * splits[:, 1:, None]).sum((0, 1))
 
 
-@primitive("cpu")
+def _passed_shapes(plane: Tensor, *_: object) -> tuple[Tensor, Tensor]:
+    return plane.new_empty(count := some_number(), dtype=torch.int64), plane.new_empty(count, dtype=torch.float32)
+
+
+@primitive("cpu", shapes=_passed_shapes)
 def run_cascade(
     plane: Tensor,
     levels: Tensor,
@@ -135,7 +139,7 @@ def run_cascade(
     return (places - places // stride)[factors > 0], margins[factors > 0]
 
 
-@primitive("cpu")
+@primitive("cpu", shapes=lambda boxes, _: boxes.new_empty(boxes.shape[0], dtype=torch.int64))
 def connect_boxes(boxes: Tensor, tolerance: float) -> Tensor:
     """For each of `[N, 4]` boxes, the first box to which a chain of similar ones leads.
 

@@ -52,10 +52,25 @@ def _run(definition: Callable[..., Any], device: str, *args: Any) -> Any:
     return (_kernel(definition, device) if device in _kernel_devices() else definition)(*args)
 
 
-def primitive(*devices: str, mutates: tuple[str, ...] = ()) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def _differentiate(definition: Callable[..., Any], op: Any, *args: Any) -> Any:
+    if torch.is_grad_enabled() and any(getattr(argument, "requires_grad", False) for argument in args):
+        return definition(*args)
+    with torch._C._AutoDispatchBelowAutograd():
+        return op(*args)
+
+
+def some_number() -> Any:
+    """For an op's `shapes`: a size that depends on the data."""
+    return torch.library.get_ctx().new_dynamic_size()
+
+
+def primitive(
+    *devices: str, mutates: tuple[str, ...] = (), shapes: Callable[..., Any] | None = None, gradients: bool = False
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Register a definition as `torch.ops.hogdet.<name>`, with kernels for `devices`.
 
-    The definition itself runs whenever gradients are wanted or torch is tracing.
+    The definition itself runs when torch is tracing, and when the op has `gradients` and they are wanted.
+    `shapes` makes empty results, for a definition that cannot run without its arguments' values.
     """
 
     def register(definition: Callable[P, R]) -> Callable[P, R]:
@@ -65,11 +80,13 @@ def primitive(*devices: str, mutates: tuple[str, ...] = ()) -> Callable[[Callabl
         for device in devices:
             _library.impl(name, functools.partial(_run, definition, device), device.upper())
         op = getattr(torch.ops.hogdet, name).default
+        torch.library.register_fake(op, shapes or (lambda *_: None if mutates else definition(*_)), lib=_library)
+        if gradients:
+            _library.impl(name, functools.partial(_differentiate, definition, op), "Autograd")
 
         @functools.wraps(definition)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
-            learning = torch.is_grad_enabled() and any(getattr(a, "requires_grad", False) for a in args)
-            return (definition if learning or torch.compiler.is_compiling() else op)(*args, **kwargs)
+            return (definition if torch.compiler.is_compiling() else op)(*args, **kwargs)
 
         return call
 

@@ -21,7 +21,7 @@ def response_maps(plane: Tensor, filters: Tensor) -> Tensor:
     return F.pad(maps.float() / 255, (0, filters.shape[2] - 1, 0, filters.shape[1] - 1))
 
 
-@primitive("cpu", "cuda")
+@primitive("cpu", "cuda", gradients=True)
 def filter_responses(plane: Tensor, filters: Tensor, positions: Tensor) -> Tensor:
     """`[F, N]` responses of every filter at `[N]` positions."""
     return response_maps(plane, filters).flatten(1)[:, positions]
@@ -32,7 +32,7 @@ def displacements(moves: Tensor) -> tuple[Tensor, Tensor]:
     return moves // SPAN - REACH, moves % SPAN - REACH
 
 
-@primitive("cpu", "cuda")
+@primitive("cpu", "cuda", gradients=True)
 def distance_transform(maps: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
     """The best response less its cost within `REACH` of each anchor, and the move that attains it.
 
@@ -48,7 +48,7 @@ def distance_transform(maps: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Te
     return best, row * SPAN + column.gather(1, anchors + (row - REACH) * maps.shape[2])
 
 
-@primitive("cpu", "cuda")
+@primitive("cpu", "cuda", gradients=True)
 def place_parts(plane: Tensor, filters: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
     """The `distance_transform` of each filter's responses."""
     return distance_transform(response_maps(plane, filters), costs, anchors)

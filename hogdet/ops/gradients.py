@@ -35,7 +35,7 @@ def _ballots(image: Tensor) -> tuple[Tensor, Tensor]:
     return torch.where(dy < 0, -upper % DIRECTIONS, upper), magnitude
 
 
-@primitive("cpu", "cuda")
+@primitive("cpu", "cuda", shapes=lambda pixels, _, shape: pixels.new_empty(*shape, DIRECTIONS, dtype=torch.int32))
 def orientation_histograms(pixels: Tensor, grids: Tensor, shape: list[int]) -> Tensor:
     """int32 `[*shape, 18]` sums of gradient magnitude, for directions centred on 0, 20, ... degrees."""
     return vote(pixels, grids, shape, _ballots, DIRECTIONS, margin=1, bilinear=True)

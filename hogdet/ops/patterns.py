@@ -13,6 +13,9 @@ LBP, LTP, their centre-symmetric forms and LQP are all this one op, fed differen
 A `weighted` vote counts as many times as the pixel's gradient magnitude in whole grey levels.
 """
 
+from typing import Any
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -20,6 +23,7 @@ from torch import Tensor
 from hogdet.ops.cells import vote, write_features
 from hogdet.ops.dispatch import primitive
 from hogdet.ops.gradients import MAGNITUDE_STEPS, capped_by_block, strongest_gradient
+from hogdet.ops.tables import values_of
 
 ONE_BITS = 7
 ONE = 1 << ONE_BITS
@@ -28,7 +32,7 @@ BLOCKS = "blocks"  # the norm of weighted votes, which gives four values for eac
 
 
 def margin_of(taps: Tensor) -> int:
-    return int(taps[:, 1:3].abs().max())
+    return int(abs(values_of(taps)[:, 1:3]).max())
 
 
 def pattern_codes(image: Tensor, colours: Tensor, taps: Tensor, digits: Tensor) -> Tensor:
@@ -39,16 +43,22 @@ def pattern_codes(image: Tensor, colours: Tensor, taps: Tensor, digits: Tensor) 
     height, width = (size - 2 * margin for size in image.shape[-2:])
     base, high, above, low, below = digits.to(image).T[..., None, None, None]
     codes = image.new_zeros(())
-    for comparison in taps[:, 0].unique():
+    rows = values_of(taps)
+    for comparison in np.unique(rows[:, 0]):
         difference = sum(
             weight * mixed.narrow(-2, margin + dy, height).narrow(-1, margin + dx, width)
-            for _, dy, dx, weight in taps[taps[:, 0] == comparison].tolist()
+            for _, dy, dx, weight in rows[rows[:, 0] == comparison].tolist()
         )
         codes = codes * base + above * (difference > high) + below * (difference < low)
     return codes
 
 
-@primitive("cpu", "cuda")
+def _histogram_shapes(pixels: Tensor, _: Tensor, shape: list[int], *pattern: Any) -> Tensor:
+    tables, bins = pattern[3:5]
+    return pixels.new_empty(*shape, tables.shape[0] * bins, dtype=torch.int32)
+
+
+@primitive("cpu", "cuda", shapes=_histogram_shapes)
 def pattern_histograms(
     pixels: Tensor,
     grids: Tensor,
@@ -65,7 +75,7 @@ def pattern_histograms(
     code, margin = torch.arange(len(tables), device=pixels.device)[:, None, None, None], margin_of(taps)
 
     def ballots(image: Tensor) -> tuple[Tensor, Tensor]:
-        chosen = code * bins + tables[code, pattern_codes(image, colours, taps, digits)]
+        chosen = code * bins + tables[code, pattern_codes(image, colours, taps, digits).long()]
         if not weighted:
             return chosen.flatten(0, 1), image.new_ones(())
         *_, magnitude = strongest_gradient(F.pad(image, (1 - margin,) * 4))

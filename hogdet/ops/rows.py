@@ -14,13 +14,13 @@ def _chunk(rows: Tensor) -> int:
     return max(1, 2**26 // max(rows.shape[1], 1))
 
 
-@primitive("cpu", "cuda")
+@primitive("cpu", "cuda", gradients=True)
 def row_products(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     """`weights @ rows[index].T`: `[K, D]` weights give `[K, n]`."""
     return torch.cat([weights @ rows[some].float().T for some in index.split(_chunk(rows))], 1) / 255
 
 
-@primitive("cpu", "cuda")
+@primitive("cpu", "cuda", gradients=True)
 def row_sums(rows: Tensor, index: Tensor, factors: Tensor) -> Tensor:
     """`factors @ rows[index]`: `[K, n]` factors give `[K, D]`."""
     total = factors.new_zeros(len(factors), rows.shape[1])

@@ -6,7 +6,7 @@ from torch import Tensor
 from hogdet.ops.dispatch import primitive
 
 
-@primitive("cpu")
+@primitive("cpu", shapes=lambda a, b, *_: a.new_empty(a.shape[0], a.shape[1] * b.shape[1], dtype=torch.uint8))
 def word_tables(heads: Tensor, tails: Tensor, ranks: Tensor, head_leans: Tensor, tail_leans: Tensor) -> Tensor:
     """uint8 `[M, H * T]`: for each of M codebooks and every code, the low byte of the least cost among K words.
 
