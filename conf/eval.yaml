@@ -1,10 +1,5 @@
 defaults:
   - eval_schema
   - dataset: synthetic
+  - job
   - _self_
-
-hydra:
-  job_logging:
-    formatters:
-      simple:
-        format: "%(message)s"

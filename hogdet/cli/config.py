@@ -12,10 +12,11 @@ from hogdet.learning.families import FAMILIES
 
 @dataclass
 class Reports:
-    """The costlier parts of an evaluation."""
+    """The optional parts of a run's results."""
 
     coco: bool = True
     det: bool = False
+    tensorboard: bool = False
 
 
 @dataclass
@@ -33,6 +34,7 @@ class EvalConfig(Reports):
     device: str | None = None
     max_scale: float | None = None
     cascade: bool = True
+    verifier: bool = True
 
 
 def _nodes(recipe: recipes.Recipe) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 import hydra
 from omegaconf import DictConfig
 
-from hogdet.cli import jobs
+from hogdet.cli import jobs, results
 from hogdet.cli.config import register
 from hogdet.errors import HogdetError
 from hogdet.learning import Settings
-from hogdet.models import load
+from hogdet.models import Detector, load
 
 register()
 
@@ -16,7 +16,10 @@ def run(config: DictConfig) -> None:
     """Score a model on a dataset's validation and test splits."""
     with jobs.job(config) as (device, folder):
         model = load(config.checkpoint).to(device)
-        model.cascade = config.cascade
+        if isinstance(model, Detector):
+            model.cascade = config.cascade
+        if not config.verifier:
+            model.verifier = None
         if config.max_scale is not None:
             Settings(max_scale=config.max_scale).check()
             model.max_scale = config.max_scale
@@ -25,7 +28,7 @@ def run(config: DictConfig) -> None:
         splits = jobs.read_splits(config, train=config.dataset.train or False, seed=seed)
         if not (splits.val or splits.test):
             raise HogdetError(f"{splits.name} has no validation or test split; name one with dataset.test=")
-        jobs.evaluate(model, splits, config, folder, checkpoint=config.checkpoint)
+        results.evaluate(model, splits, config, folder, checkpoint=config.checkpoint)
 
 
 @hydra.main(config_path="pkg://hogdet.conf", config_name="eval", version_base="1.3")

@@ -4,7 +4,6 @@ import logging
 import time
 from dataclasses import fields
 from pathlib import Path
-from statistics import fmean
 
 import hydra
 import torch
@@ -12,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from hogdet import plotting
-from hogdet.cli import jobs
+from hogdet.cli import jobs, results
 from hogdet.cli.config import register
 from hogdet.learning import Settings
 from hogdet.learning.planning import Plan, plan
@@ -39,13 +38,13 @@ def run(config: DictConfig) -> float | None:
         if config.dry_run:
             _show_samples(planned, folder / "samples.png", splits.name)
             return None
+        results.check(planned.model, config)
         overrides = [text for text in HydraConfig.get().overrides.task if not text.startswith("dataset.root")]
         model = train(planned, stages, folder, dataset=splits.name, overrides=overrides, seed=config.seed)
         seconds, held_out = time.perf_counter() - began, model.info.get("held_out_ap11", {})
         log.info("trained in %.0f s", seconds)
         known = {"train_seconds": seconds, "peak_memory_gb": peak_memory(device) / 1e9, "held_out_ap11": held_out}
-        metrics = jobs.evaluate(model, splits, config, folder, **known)
-        return metrics["val"]["ap11"] if splits.val else fmean(held_out.values()) if held_out else None
+        return results.objective(results.evaluate(model, splits, config, folder, **known))
 
 
 def _show_samples(planned: Plan, path: Path, title: str) -> None:

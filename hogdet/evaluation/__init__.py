@@ -11,6 +11,7 @@ from hogdet.evaluation.curves import (
     precision_recall,
 )
 from hogdet.evaluation.matching import Matches, match
+from hogdet.evaluation.mistakes import false_positives, misses
 from hogdet.evaluation.report import Report, score
 from hogdet.evaluation.results import write_coco, write_voc
 from hogdet.evaluation.tables import Detections
@@ -27,10 +28,12 @@ __all__ = [
     "det_curve",
     "det_metrics",
     "f1_at",
+    "false_positives",
     "fppi_recall",
     "log_average_miss_rate",
     "match",
     "miss_rate_at",
+    "misses",
     "precision_recall",
     "score",
     "write_coco",

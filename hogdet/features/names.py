@@ -15,7 +15,7 @@ from hogdet.features.quantised import LQP
 Kind = Callable[..., Feature]
 
 _PATTERNS: tuple[Kind, ...] = LBP, LTP, CSLBP, CSLTP, LQP
-_KINDS: dict[str, Kind] = {kind.__name__: kind for kind in (HOG, Haar, *_PATTERNS)}
+_KINDS: dict[str, Kind] = {"HOG": HOG, "Haar": Haar, **{kind.__name__: kind for kind in _PATTERNS}}
 _OPTIONS = {kind: {*inspect.signature(kind).parameters, *SHARED_OPTIONS} - {"options"} for kind in _PATTERNS}
 _NAMES: dict[str, tuple[Kind, dict[str, Any]]] = {
     **{name.lower(): (kind, {}) for name, kind in _KINDS.items()},

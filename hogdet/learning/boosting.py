@@ -19,6 +19,9 @@ class Stump(NamedTuple):
     level: int
     leaves: Tensor
 
+    def scores(self, values: Tensor) -> Tensor:
+        return self.leaves[(values[self.feature] >= self.level).long()]
+
 
 def boost(values: Tensor, positives: int, reuse: int = 1, repeats: bool = True) -> Iterator[tuple[Stump, Tensor]]:
     """Yield each round's stump and the `[N]` scores so far.
@@ -48,6 +51,6 @@ def boost(values: Tensor, positives: int, reuse: int = 1, repeats: bool = True) 
             gains, leaves = splits(rows)
             row, level = divmod(int(gains.where(free[best, None], -1).argmax()), gains.shape[1])
             stump = Stump(int(best[row]), level + 1, leaves[row, :, level])
-            scores = scores + torch.where(rows[row] < stump.level, *stump.leaves)
+            scores = scores + stump.scores(values)
             free[stump.feature] = repeats
             yield stump, scores

@@ -1,30 +1,35 @@
 """Learning how the other detections in an image bear on each one."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from hogdet.data import Sample
-from hogdet.evaluation import match
+from hogdet.evaluation import Matches, ap_area, match
 from hogdet.learning.calibration import logistic
 from hogdet.learning.state import Run, Stage
-from hogdet.learning.validation import as_detections, held_out_detections
+from hogdet.learning.validation import FOLDS, as_detections, held_out_detections
 from hogdet.models import Model
 from hogdet.models.context import Context, clues
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
 class RescoreInContext(Stage):
     """Logistic regression on the held-out detections in up to `images` images, once all classes are trained.
 
-    Each weight is expected to be within about `spread` of leaving scores as they are.
+    Each weight is expected to be within about `spread` of leaving scores as they are. A class keeps its scores
+    unless cross-validation finds that context raises its AP by `gain` points.
     """
 
     trains: ClassVar = Model
     images: int = 5100
     spread: float = 1.0
+    gain: float = 0.2
 
     def __call__(self, state: Run) -> None:
         held_out_detections(state, self.images)
@@ -38,9 +43,18 @@ class RescoreInContext(Stage):
             return
         rows = [clues(one, sample.size, len(model.classes)) for one, sample in zip(found, samples, strict=True)]
         starts, table, weights = torch.tensor([0, *map(len, rows)]).cumsum(0), torch.cat(rows), []
-        unchanged = torch.eye(table.shape[1])[0]
         for name in model.classes:
             matches = match(samples, found, model.classes, name)
-            mine = table[starts[matches.image] + torch.from_numpy(matches.index)]
-            weights.append(logistic(mine, torch.from_numpy(matches.hit), unchanged, self.spread))
+            weights.append(self._weights(name, table[starts[matches.image] + torch.from_numpy(matches.index)], matches))
         model.context = Context(torch.stack(weights)).to(model.device)
+
+    def _weights(self, name: str, rows: Tensor, matches: Matches) -> Tensor:
+        unchanged, hits, scores = torch.eye(rows.shape[1])[0], torch.from_numpy(matches.hit), rows[:, 0].clone()
+        for fold in range(FOLDS):
+            mine = torch.from_numpy(matches.image % FOLDS == fold)
+            scores[mine] = rows[mine] @ logistic(rows[~mine], hits[~mine], unchanged, self.spread)
+        scores, order = scores.double().sort(descending=True, stable=True)
+        rescored = replace(matches, scores=scores.numpy(), hit=hits[order].numpy())
+        before, after = 100 * ap_area(matches), 100 * ap_area(rescored)
+        log.info("  %s: held-out area AP is %.1f in context, and %.1f without", name, after, before)
+        return logistic(rows, hits, unchanged, self.spread) if after > before + self.gain else unchanged

@@ -12,7 +12,7 @@ from hogdet.data.classes import positive_boxes
 from hogdet.learning.settings import Settings
 from hogdet.ops.boxes import around, centres_and_sizes
 
-TURN, STRETCH = math.radians(7), 1.1  # the typical amounts
+TURN, STRETCH = math.radians(4), 1.1  # the typical amounts
 ENOUGH_BOXES = 6500  # a class gets no copy that would take it past this
 _DIRECTIONS = (1, 1), (-1, -1), (-1, 1), (1, -1)
 

@@ -114,4 +114,8 @@ def refit(state: State, labels: Iterable[int] | None = None, tolerance: float = 
             counts = (problem.signs > 0).sum(), (problem.signs < 0).sum(), (solution.duals > 0).sum()
             totals += torch.stack([solution.objectives[0], *counts]).cpu()
         message = "  %s: objective %.4f; cache of %d positives and %d negatives; %d support vectors"
-        log.info(message, state.model.classes[label], *totals.tolist())
+        name, figures = state.model.classes[label], totals.tolist()
+        kinds = "objective", "positives", "negatives", "support_vectors"
+        log.info(
+            message, name, *figures, extra={"scalars": {f"{k}/{name}": v for k, v in zip(kinds, figures, strict=True)}}
+        )

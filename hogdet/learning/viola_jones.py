@@ -84,13 +84,17 @@ class BoostCascades(Stage):
                 positives, checks = checks, positives
             if not len(positives):
                 raise HogdetError(f"no window with any contrast fits a box of {state.model.classes[label]!r}")
-            pool = [column.to(positives.device) for column in all_features(cascade.window)]
+            rectangles, weights = (column.to(positives.device) for column in all_features(cascade.window))
             while len(cascade.ends) < self.stages and max(cascade.stage_sizes(), default=0) < self.stumps:
                 negatives = self._negatives(state, label, background)
                 if len(negatives) <= (FEW_NEGATIVES if len(cascade.ends) else 0):
                     break
-                drawn = torch.randperm(len(pool[0]), generator=state.generator(-len(cascade.ends)))[: self.features]
-                self._add_stage(cascade, positives, negatives, checks, *(column[drawn] for column in pool))
+                drawn = torch.randperm(len(weights), generator=state.generator(-len(cascade.ends)))[: self.features]
+                rate = self._add_stage(cascade, positives, negatives, checks, rectangles[drawn], weights[drawn])
+                name, sizes = state.model.classes[label], cascade.stage_sizes()
+                scalars = {f"stumps/{name}": sizes[-1], f"negatives/{name}": len(negatives)}
+                message = "  %s, cascade stage %d: %d stumps pass %.2f of %d negatives"
+                log.info(message, name, len(sizes), sizes[-1], rate, len(negatives), extra={"scalars": scalars})
                 state.save()
             if not len(cascade.ends):
                 raise HogdetError(f"found no background for {state.model.classes[label]!r}; add images without it")
@@ -115,8 +119,8 @@ class BoostCascades(Stage):
             wanted = [[near for near in (step, step + 1) if near in scanned] for step in steps]
             pyramid = GreyPyramid(image, itertools.chain(*wanted), model.scale_factor)
             places = [
-                pyramid.near(*point, step, window)
-                for point, some in zip(centres.tolist(), wanted, strict=True)
+                pyramid.near(x, y, step, window)
+                for (x, y), some in zip(centres.tolist(), wanted, strict=True)
                 for step in some
             ]
             return pyramid.pixels(torch.tensor([*itertools.chain(*places)], dtype=torch.int64).to(image.device), window)
@@ -139,15 +143,22 @@ class BoostCascades(Stage):
         return torch.cat(found)
 
     def _add_stage(
-        self, cascade: BoostedCascade, positives: Tensor, negatives: Tensor, checks: Tensor, *features: Tensor
-    ) -> None:
+        self,
+        cascade: BoostedCascade,
+        positives: Tensor,
+        negatives: Tensor,
+        checks: Tensor,
+        rectangles: Tensor,
+        weights: Tensor,
+    ) -> float:
+        """Returns the share of the negatives that pass."""
         counts = len(positives), len(negatives), len(checks)
-        levels, lows, steps = levels_of(torch.cat([positives, negatives, checks]), *features)
+        levels, lows, steps = levels_of(torch.cat([positives, negatives, checks]), rectangles, weights)
         levels, checked = levels[:, : sum(counts[:2])].contiguous(), levels[:, sum(counts[:2]) :]
         stumps, unseen = [], lows.new_zeros(len(checks))
         for stump, scores in itertools.islice(boost(levels, len(positives), reuse=3), self.stumps):
             stumps.append(stump)
-            unseen += torch.where(checked[stump.feature] < stump.level, *stump.leaves)
+            unseen += stump.scores(checked)
             good, bad = scores.split(counts[:2])
             rates = (good, self.detection_rate), (unseen, self.held_out_rate)
             threshold = min(float(some.quantile(1 - kept, interpolation="lower")) for some, kept in rates if len(some))
@@ -156,9 +167,8 @@ class BoostCascades(Stage):
         chosen, limits, leaves = zip(*stumps, strict=True)
         index = list(chosen)
         splits = torch.column_stack([lows[index] + steps[index] * steps.new_tensor(limits), torch.stack(leaves)])
-        cascade.add_stage(*(column[index] for column in features), splits, torch.full((len(index),), -1), threshold)
-        message = "  stage %d: %d stumps pass %.2f of %d negatives"
-        log.info(message, len(cascade.ends), len(stumps), rate, len(negatives))
+        cascade.add_stage(rectangles[index], weights[index], splits, torch.full((len(index),), -1), threshold)
+        return rate
 
 
 @dataclass

@@ -76,8 +76,9 @@ class Model(nn.Module):
         require(0 < len(self.categories) <= MAX_COMPONENTS, "list of classes")
         for category in self.categories:
             category.check()
-        for stage in filter(None, (self.verifier, self.context)):
-            stage.check(len(self.categories))
+        for stage in (self.verifier, self.context):
+            if stage:
+                stage.check(len(self.categories))
 
     @property
     def classes(self) -> list[str]:

@@ -64,10 +64,10 @@ def build(description: dict[str, Any], state_dict: dict[str, Tensor]) -> Model:
 
 def write_safetensors(path: Path, tensors: dict[str, Tensor], key: str, description: dict[str, Any]) -> None:
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    _write(path, safetensors.torch.save(tensors, {key: json.dumps(description)}))
+    write_whole(path, safetensors.torch.save(tensors, {key: json.dumps(description)}))
 
 
-def _write(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes) -> None:
     """Write the whole file or, if that fails, leave what was there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
@@ -98,7 +98,7 @@ def save(model: Model, path: str | os.PathLike[str], half: bool = False) -> None
     try:
         model.check()
         if path.suffix.lower() == ".xml":
-            return _write(path, opencv_xml(model))
+            return write_whole(path, opencv_xml(model))
     except ValueError as error:
         raise HogdetError(f"cannot save this model: {error}") from None
     tensors = {

@@ -77,7 +77,7 @@ def _old_tree(tree: Element) -> list[_Node]:
 
 
 def _add_stage(cascade: BoostedCascade, trees: Iterator[list[_Node]], threshold: float) -> None:
-    rectangles, splits, branches = [], [], []
+    rectangles, splits, branches = [], [], list[int]()
     for tree in trees:
         first = len(branches)
         branches += [-1] * len(tree)

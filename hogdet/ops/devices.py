@@ -1,10 +1,14 @@
 """Choosing a device, and how much work to give it at a time."""
 
+import itertools
+import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+import filelock
 import psutil
 import torch
 from torch import Tensor
@@ -27,6 +31,25 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise HogdetError(f"device={name}, but torch finds {torch.cuda.device_count()} GPUs; use device=cpu")
     return device
+
+
+@contextmanager
+def least_busy(device: torch.device, folder: Path, job: int) -> Iterator[torch.device]:
+    """For plain `cuda`, the GPU that the fewest jobs hold. Jobs know of each other through lock files in `folder`."""
+    count = torch.cuda.device_count() if device == torch.device("cuda") else 0
+    if count < 2:
+        yield device
+        return
+    for turn in itertools.count():
+        index = (job + turn) % count
+        lock = filelock.FileLock(folder / ".gpus" / f"{socket.gethostname()}-{index}-{turn // count}")
+        with suppress(filelock.Timeout):
+            lock.acquire(blocking=False)
+            break
+    try:
+        yield torch.device("cuda", index)
+    finally:
+        lock.release()
 
 
 def free_memory(device: torch.device) -> int:

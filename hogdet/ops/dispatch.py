@@ -80,7 +80,7 @@ def primitive(
         for device in devices:
             _library.impl(name, functools.partial(_run, definition, device), device.upper())
         op = getattr(torch.ops.hogdet, name).default
-        torch.library.register_fake(op, shapes or (lambda *_: None if mutates else definition(*_)), lib=_library)
+        torch.library.register_fake(op, (lambda *_: None) if mutates else shapes or definition, lib=_library)
         if gradients:
             _library.impl(name, functools.partial(_differentiate, definition, op), "Autograd")
 

@@ -28,7 +28,7 @@ def _resize_rows(image: Tensor, size: int) -> Tensor:
     centres = (2 * np.arange(size)[:, None] + 1) * old
     rows = (centres - half) // (2 * size) + np.arange(TAPS + 1)
     edges = (2 * size * rows - centres).clip(-half, half)
-    rounded = np.sign(edges) * (((abs(edges) << WEIGHT_BITS) + half) // (2 * half))  # mirror-symmetric
+    rounded = np.sign(edges) * ((abs(edges) * 2**WEIGHT_BITS + half) // (2 * half))  # mirror-symmetric
     rows, weights = rows[:, :TAPS].clip(0, old - 1).ravel(), np.diff(rounded).astype(np.int32)[..., None]
     taps = image.index_select(1, torch.from_numpy(rows).to(image.device)).unflatten(1, (size, TAPS))
     return (taps.int() * torch.from_numpy(weights).to(image.device)).sum(2, dtype=torch.int32)

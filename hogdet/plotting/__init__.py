@@ -1,6 +1,22 @@
-"""Pictures of results, written to files. Nothing here needs a display or touches pyplot's state."""
+"""Pictures of models and results. Nothing here needs a display or touches pyplot's state.
 
-from hogdet.plotting.boxes import plot_detections
+Each `plot_` function returns a matplotlib `Figure`, and saves it if given a path.
+"""
+
+from hogdet.plotting.boxes import plot_detections, plot_mistakes
 from hogdet.plotting.curves import plot_det, plot_precision_recall, plot_recall_fppi
+from hogdet.plotting.drawing import draw_detections
+from hogdet.plotting.filters import plot_features, plot_model
+from hogdet.plotting.scores import plot_score_map
 
-__all__ = ["plot_det", "plot_detections", "plot_precision_recall", "plot_recall_fppi"]
+__all__ = [
+    "draw_detections",
+    "plot_det",
+    "plot_detections",
+    "plot_features",
+    "plot_mistakes",
+    "plot_model",
+    "plot_precision_recall",
+    "plot_recall_fppi",
+    "plot_score_map",
+]

@@ -1,4 +1,4 @@
-"""A sheet of images with their true boxes and detections."""
+"""Sheets of images with their true boxes and detections, and of mistakes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,17 +11,16 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
-from PIL import Image
 from torch import Tensor
 
 from hogdet.data.sample import Sample
 from hogdet.evaluation import Detections
-from hogdet.plotting.figures import DPI, colour, save, shorten
+from hogdet.evaluation.mistakes import Mistake
+from hogdet.ops.boxes import centres_and_sizes
+from hogdet.plotting.figures import colour, panels, save, shorten, show_image
 
 _MOST_IMAGES = 12
 _MOST_DETECTIONS = 50  # in one image; more would hide it
-_CELL_WIDTH = 3.4  # inches
-_CAPTION_HEIGHT = 0.3
 
 _OUTLINED = {"linewidth": 1.0, "path_effects": [withStroke(linewidth=2.2, foreground="black")]}
 _STYLES: dict[str, dict[str, Any]] = {
@@ -35,59 +34,51 @@ def plot_detections(
     samples: Sequence[Sample],
     detections: Detections,
     classes: Sequence[str],
-    path: str | Path,
+    path: str | Path | None = None,
     title: str = "",
     score_thresh: float = -math.inf,
 ) -> Figure:
-    """Save the first 12 samples, each with the true boxes of `classes` and its detections.
+    """The first 12 samples, each with the true boxes of `classes` and its detections.
 
     The best 50 detections that score at least `score_thresh` are drawn, coloured by class. If they
     have "parts", `[N, P, 4]` with NaN where a part is absent, those are drawn thinner.
     """
     shown = list(zip(samples, detections, strict=True))[:_MOST_IMAGES]
-    figure, cells = _sheet([sample.size for sample, _ in shown], title)
-    for axes, (sample, found) in zip(cells, shown, strict=True):
-        _draw_sample(axes, sample, classes)
+    rows = math.ceil(len(shown) / 4) or 1
+    aspect = min(median([sample.size[0] / sample.size[1] for sample, _ in shown] or [1]), 1.5)
+    figure, cells = panels(rows, math.ceil(len(shown) / rows) or 1, aspect, 3.4, title)
+    for axes, (sample, found) in zip(cells, shown, strict=False):
+        show_image(axes, sample.image())
+        axes.set_title(shorten(sample.name, 40), fontsize=8, color="0.3", pad=3)
+        _draw_truth(axes, sample, classes)
         _draw_detections(axes, found, classes, score_thresh)
 
     colours = [colour(0), "white", "white"]
     key = [Line2D([], [], color=c, **style) for c, style in zip(colours, _STYLES.values(), strict=True)]
     figure.legend(key, list(_STYLES), loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
-    save(figure, path)
-    return figure
+    return save(figure, path)
 
 
-def _sheet(sizes: list[tuple[int, int]], title: str) -> tuple[Figure, list[Axes]]:
-    """A figure with a cell for each image, shaped like the typical one."""
-    rows = math.ceil(len(sizes) / 4) or 1
-    columns = math.ceil(len(sizes) / rows) or 1
-    aspect = median([height / width for height, width in sizes] or [1])
-    height = _CELL_WIDTH * min(max(aspect, 0.3), 1.5)
-
-    figure = Figure(figsize=(columns * _CELL_WIDTH, rows * (height + _CAPTION_HEIGHT)))
-    caption = _CAPTION_HEIGHT / figure.get_figheight()
-    grid = figure.add_gridspec(
-        rows,
-        columns,
-        left=0,
-        right=1,
-        bottom=0,
-        top=1 - caption,
-        wspace=0.03,
-        hspace=_CAPTION_HEIGHT / height,
-    )
-    figure.suptitle(title, y=1 + caption / 4, va="bottom", fontsize=13)
-    return figure, [figure.add_subplot(grid[number], anchor="N") for number in range(len(sizes))]
+def plot_mistakes(mistakes: Sequence[Mistake], path: str | Path | None = None, title: str = "") -> Figure:
+    """Each false positive or miss in its surroundings, with the true boxes of its class."""
+    figure, cells = panels(math.ceil(len(mistakes) / 6) or 1, 6, 1.08, 2.2, title)
+    for axes, (sample, name, box, score) in zip(cells, mistakes, strict=False):
+        (x, y), size = (pair.tolist() for pair in centres_and_sizes(box))
+        half, (height, width) = 0.75 * max(*size, 2), sample.size
+        left, top = int(min(max(x - half, 0), width - 1)), int(min(max(y - half, 0), height - 1))
+        show_image(
+            axes, sample.image()[:, top : max(int(y + half), top) + 1, left : max(int(x + half), left) + 1], left, top
+        )
+        verdict = f"{score:.2f}" if score > -math.inf else "not found"
+        axes.set_title(f"{shorten(name, 18)} {verdict}\n{shorten(sample.name, 30)}", fontsize=7, color="0.3", pad=2)
+        _draw_truth(axes, sample, [name])
+        _draw_boxes(axes, box[None], colour(3), _STYLES["detection"])
+    if not mistakes:
+        cells[0].set_title("None", color="0.4")
+    return save(figure, path)
 
 
-def _draw_sample(axes: Axes, sample: Sample, classes: Sequence[str]) -> None:
-    height, width = sample.size
-    picture = Image.fromarray(sample.image().permute(1, 2, 0).numpy())
-    picture.thumbnail((1.5 * _CELL_WIDTH * DPI,) * 2)  # matplotlib would hold a large photo as floats
-    axes.imshow(picture, extent=(0, width, height, 0))
-    axes.set_title(shorten(sample.name, 40), fontsize=8, color="0.3", pad=3)
-    axes.set_axis_off()
-
+def _draw_truth(axes: Axes, sample: Sample, classes: Sequence[str]) -> None:
     rows = [row for row, name in enumerate(sample.labels) if name in classes]
     boxes, difficult = sample.boxes[rows], sample.difficult[rows]
     _draw_boxes(axes, boxes[~difficult], "white", _STYLES["true box"])

@@ -11,14 +11,14 @@ from matplotlib.ticker import NullFormatter
 
 from hogdet import evaluation
 from hogdet.evaluation import Matches, Report
-from hogdet.plotting.figures import colour, dashes, save, shorten
+from hogdet.plotting.figures import Plot, colour, dashes, save, shorten
 
 _LEGEND_ROWS = 22
 _DIGIT_SPACE = "\u2007"
 
 
-def plot_precision_recall(report: Report, path: str | Path, title: str = "") -> Figure:
-    """Save the precision-recall curve of every class that has objects, with its 11-point AP."""
+def plot_precision_recall(report: Report, path: str | Path | None = None, title: str = "") -> Figure:
+    """The precision-recall curve of every class that has objects, with its 11-point AP."""
     figure, axes = _chart(title, "Recall", "Precision")
     axes.set(xlim=(0, 1), ylim=(0, 1.02))
     for name, matches in _scored(report).items():
@@ -28,8 +28,8 @@ def plot_precision_recall(report: Report, path: str | Path, title: str = "") -> 
     return _finish(figure, axes, "AP, 11-point (%)", path)
 
 
-def plot_recall_fppi(report: Report, path: str | Path, title: str = "") -> Figure:
-    """Save recall against false positives per image for every class that has objects."""
+def plot_recall_fppi(report: Report, path: str | Path | None = None, title: str = "") -> Figure:
+    """Recall against false positives per image for every class that has objects."""
     figure, axes = _chart(title, "False positives per image", "Recall")
     axes.set(xscale="log", xlim=(1e-3, 10), ylim=(0, 1.02))
     axes.xaxis.set_major_formatter("{x:g}")
@@ -41,8 +41,10 @@ def plot_recall_fppi(report: Report, path: str | Path, title: str = "") -> Figur
     return _finish(figure, axes, "Log-average\nmiss rate (%)", path)
 
 
-def plot_det(curves: Mapping[str, tuple[np.ndarray, np.ndarray]], path: str | Path, title: str = "") -> Figure:
-    """Save named results of `det_curve` on log-log axes. Miss rates under 0.1% run along the bottom."""
+def plot_det(
+    curves: Mapping[str, tuple[np.ndarray, np.ndarray]], path: str | Path | None = None, title: str = ""
+) -> Figure:
+    """Named results of `det_curve` on log-log axes. Miss rates under 0.1% run along the bottom."""
     figure, axes = _chart(title, "False positives per window", "Miss rate")
     rates = np.concatenate([[1e-6, 1e-3], *(fppw[fppw > 0] for fppw, _ in curves.values())])
     axes.set(xscale="log", yscale="log", xlim=(rates.min(), rates.max()), ylim=(0.9e-3, 1.1))
@@ -60,7 +62,7 @@ def _scored(report: Report) -> dict[str, Matches]:
 
 
 def _chart(title: str, xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(6.4, 5.4))
+    figure = Plot(figsize=(6.4, 5.4))
     axes = figure.add_subplot(title=title, xlabel=xlabel, ylabel=ylabel)
     axes.grid(color="0.9")
     axes.spines[["top", "right"]].set_visible(False)
@@ -75,7 +77,7 @@ def _draw(axes: Axes, x: np.ndarray, y: np.ndarray, name: str, summary: float, s
     axes.plot(x, y, color=colour(number), linestyle=dashes(number), drawstyle=style, label=label)
 
 
-def _finish(figure: Figure, axes: Axes, heading: str, path: str | Path) -> Figure:
+def _finish(figure: Figure, axes: Axes, heading: str, path: str | Path | None) -> Figure:
     """Put the legend beside the curves, where it hides none of them, and save."""
     if axes.lines:
         columns = math.ceil(len(axes.lines) / _LEGEND_ROWS)
@@ -92,5 +94,4 @@ def _finish(figure: Figure, axes: Axes, heading: str, path: str | Path) -> Figur
         axes.text(0.5, 0.5, "No objects to find", ha="center", color="0.4", transform=axes.transAxes)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_minor_formatter(NullFormatter())
-    save(figure, path)
-    return figure
+    return save(figure, path)

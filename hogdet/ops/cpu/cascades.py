@@ -76,7 +76,7 @@ def _integrate(pixels: Array, width: int, step: int, tables: Array) -> None:
     stride = tables.shape[2]
     for y in range(len(pixels)):
         row, sums, squares = pixels[y], tables[SUMS, y + 1], tables[SQUARES, y + 1]
-        running = running_squares = sums[0] = squares[0] = 0
+        running = running_squares = sums[0] = squares[0] = np.int64(0)
         for x in range(width):
             value, at = np.int64(row[np.uint64(x)]), _column(x + 1, step, stride)
             running, running_squares = running + value, running_squares + value * value

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - voc2007_roots
+  - override /model: two_stage
+  - override /recipe: two_stage
