@@ -8,6 +8,7 @@ import numpy as np
 import skimage.feature
 import torch
 from torch import Tensor
+from torchvision.ops import box_convert
 
 
 def as_array(image: Tensor) -> np.ndarray:
@@ -48,3 +49,17 @@ def dlib_detector(model: Path, images: list[Tensor]) -> Callable[[], object]:
 
     detector, arrays = dlib.simple_object_detector(str(model)), [as_array(image) for image in images]
     return lambda: [detector(array, 1) for array in arrays]
+
+
+def opencv_cascade(
+    path: Path, images: list[Tensor], *arguments: object, **options: object
+) -> Callable[[], list[Tensor]]:
+    """`detectMultiScale`, with its defaults unless told otherwise, giving xyxy boxes."""
+    cv2.setNumThreads(torch.get_num_threads())
+    cascade, arrays = cv2.CascadeClassifier(str(path)), [as_array(image) for image in images]
+
+    def detect(array: np.ndarray) -> Tensor:
+        found = cascade.detectMultiScale(cv2.cvtColor(array, cv2.COLOR_RGB2GRAY), *arguments, **options)
+        return box_convert(torch.tensor(found).view(-1, 4).float(), "xywh", "xyxy")
+
+    return lambda: [detect(array) for array in arrays]

@@ -7,16 +7,27 @@ from importlib.metadata import version
 from pathlib import Path
 
 import cv2
-from sections import SECTIONS, Setup
+import detecting
+import gpu
+import kinds
+import training
+from fixtures import Setup
 from timing import ROOT, hardware
 
 import hogdet
 from hogdet.ops.devices import choose_device
 
+_ALL = (
+    *(detecting.correctness, training.experiments, detecting.detection, detecting.sizes, detecting.many_classes),
+    *(detecting.features, detecting.methods, kinds.kinds, kinds.cascades, kinds.exported),
+    *(training.commands, training.ranks, training.defaults, training.faces, training.growth, gpu.gpu),
+)
+SECTIONS = {section.__name__: section for section in _ALL}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with inria/, faces/ and voc-release5/")
+    parser.add_argument("data", type=Path, help="a folder with inria/, bccd/, faces/, uiuc-cars/ and voc-release5/")
     parser.add_argument("--device")
     parser.add_argument("--runs", type=Path, default=ROOT / "outputs/benchmarks", help="trained models are kept here")
     parser.add_argument("--voc", type=Path, help="VOC2007, for the 20-class timing")

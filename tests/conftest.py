@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -9,13 +10,19 @@ from hogdet.data import read_dataset
 from hogdet.learning.recipes import (
     AddParts,
     AddScreens,
+    BoostCascades,
     Calibrate,
     Cascade,
     Initialise,
+    LearnVotes,
+    LearnWords,
     Mine,
     RegressBoxes,
     Relabel,
+    RescoreInContext,
     TrainParts,
+    Verify,
+    WholeWindows,
 )
 
 
@@ -43,3 +50,29 @@ def trained(scenes):
     """A model with everything attached: two classes, screens, parts and box regressors. Do not change it."""
     stages = [Initialise(), Relabel(), Mine(), AddScreens(50), AddParts(), TrainParts(1), Mine(), RegressBoxes()]
     return hogdet.fit(scenes.train, stages=[*stages, Cascade(), Calibrate()], parts=4, cache_size=4000, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """For each other kind of model, `hogdet.fit`'s arguments for a short run."""
+    boost = BoostCascades(stages=7, features=1000, positives=800, negatives=1000, stumps=60)
+    later = Verify(words=32, detections=300, jitter=1), RescoreInContext(gain=1e-3)
+    linear = {"stages": [Initialise(500), Mine(), Calibrate(), *later], "cache_size": 2000}
+    runs = {
+        "viola_jones": {"stages": [boost, Calibrate(), WholeWindows()]},
+        "hough": {"stages": [LearnWords(120), LearnVotes(), Calibrate()]},
+        "haar_svm": {"stages": [Initialise(500), Mine(), Calibrate()], "cache_size": 2000},
+        "two_stage": linear,
+    }
+    return {name: {"model": name, "device": "cpu", **arguments} for name, arguments in runs.items()}
+
+
+@pytest.fixture(scope="session")
+def models(scenes, quick, trained):
+    """A function from the name of a kind to a trained model of both classes. Do not change them."""
+    return functools.cache(lambda name: hogdet.fit(scenes.train, **quick[name]) if name in quick else trained)
+
+
+@pytest.fixture(params=["latent_svm", "viola_jones", "hough", "haar_svm", "two_stage"])
+def any_model(request, models):
+    return models(request.param)

@@ -15,8 +15,8 @@ from hogdet.data import Sample, Splits
 from hogdet.errors import HogdetError
 from hogdet.evaluation.running import detect, window_curves
 from hogdet.models import Detector, Model
-from hogdet.models.files import write_whole
 from hogdet.ops import ranks
+from hogdet.storage import write_whole
 
 log = logging.getLogger(__name__)
 

@@ -5,22 +5,10 @@ import unicodedata
 from pathlib import Path
 from xml.etree import ElementTree
 
-from charset_normalizer import from_bytes
-
 from hogdet.errors import HogdetError
+from hogdet.storage import read_text
 
 _LARGEST_NUMBER = 1e9
-
-
-def read_text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise HogdetError(f"{path}: {error.strerror}.") from None
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
-        raise HogdetError(f"{path}: not a text file. Save it as UTF-8.")
-    return str(match)
 
 
 def read_lines(path: Path) -> list[tuple[str, str]]:

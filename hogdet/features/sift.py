@@ -40,10 +40,10 @@ class SiftGrid:
     def __init__(self, images: Sequence[Tensor], levels: Sequence[tuple[int, int]], interval: int = 1) -> None:
         pyramid, device = Pyramid(list(images), levels, interval), images[0].device
         self.layout = Layout([(pyramid.levels[pair], CELL) for pair in levels], (1, 1), device)
-        votes = orientation_histograms(pyramid.pixels, self.layout.grids, list(self.layout.shape)).float()
-        angles = torch.arange(DIRECTIONS, device=device) * (2 * torch.pi / DIRECTIONS)
-        offsets = angles[:, None] * (BINS / 2 / torch.pi) - torch.arange(BINS, device=device)
-        self._bins = votes @ ((1 - ((offsets + BINS / 2) % BINS - BINS / 2).abs()).relu() / _UNIT)
+        self._votes = orientation_histograms(pyramid.pixels, self.layout.grids, list(self.layout.shape)).float()
+        self._angles = torch.arange(DIRECTIONS, device=device) * (2 * torch.pi / DIRECTIONS)
+        offsets = self._angles[:, None] * (BINS / 2 / torch.pi) - torch.arange(BINS, device=device)
+        self._bins = self._votes @ ((1 - ((offsets + BINS / 2) % BINS - BINS / 2).abs()).relu() / _UNIT)
 
     def dense(self) -> tuple[Tensor, Tensor]:
         """Every point whose descriptor lies inside its level, and the grid of each."""
@@ -51,9 +51,9 @@ class SiftGrid:
 
     def corners(self) -> tuple[Tensor, Tensor]:
         """Those of them at which the Harris measure of the middle four cells peaks."""
-        angles = torch.arange(BINS, device=self._bins.device) * (2 * torch.pi / BINS)
-        x, y = angles.cos(), angles.sin()
-        moments = (torch.stack([x * x, y * y, x * y]) / 4 @ self._bins.flatten(0, 1).T).view(3, *self.layout.shape)
+        x, y = self._angles.cos(), self._angles.sin()
+        products = torch.stack([x * x, y * y, x * y]) / (4 * _UNIT)
+        moments = (products @ self._votes.flatten(0, 1).T).view(3, *self.layout.shape)
         across = moments[..., 1:-1] + moments[..., 2:]
         xx, yy, xy = F.pad(across[:, 1:-1] + across[:, 2:], (0, 2, 0, 2))
         return self._inside(*self.layout.peaks(xx * yy - xy * xy - HARRIS * (xx + yy).square(), FAINTEST))

@@ -49,7 +49,7 @@ class Model(nn.Module):
         self.verifier: Verifier | None = None
         self.context: Context | None = None
         self.info: dict[str, Any] = {}
-        self.register_buffer("_anchor", torch.zeros(0), persistent=False)
+        self.register_buffer("_anchor", torch.zeros(()), persistent=False)
 
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
         """The boxes that suppression chooses among, for one batch of uint8 images and each class's least margin."""

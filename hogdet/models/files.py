@@ -22,6 +22,7 @@ from hogdet.models.hough import Hough
 from hogdet.models.opencv import opencv_xml, read_opencv
 from hogdet.models.verifier import Verifier
 from hogdet.models.viola_jones import ViolaJones
+from hogdet.storage import write_whole
 
 VERSION = 2
 PRETRAINED = Path(__file__).with_name("pretrained")
@@ -65,20 +66,6 @@ def build(description: dict[str, Any], state_dict: dict[str, Tensor]) -> Model:
 def write_safetensors(path: Path, tensors: dict[str, Tensor], key: str, description: dict[str, Any]) -> None:
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     write_whole(path, safetensors.torch.save(tensors, {key: json.dumps(description)}))
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """Write the whole file or, if that fails, leave what was there."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def read_safetensors(path: Path, key: str) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -1,8 +1,10 @@
 """OpenCV's Haar cascade XML, in and out."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -10,8 +12,12 @@ import torch
 
 from hogdet.models.base import Model
 from hogdet.models.viola_jones import BoostedCascade, ViolaJones
+from hogdet.storage import read_text
+
+T = TypeVar("T")
 
 _MAX_BYTES = 32_000_000
+_COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)  # OpenCV takes comments that XML does not, such as rows of dashes
 
 
 class _Node(NamedTuple):
@@ -27,7 +33,7 @@ def read_opencv(path: Path) -> ViolaJones:
     if path.stat().st_size > _MAX_BYTES:
         raise ValueError(f"it is over {_MAX_BYTES:,} bytes, far larger than any cascade")
     try:
-        source = ElementTree.fromstring(path.read_bytes()).find("*[stages]")
+        source = ElementTree.fromstring(_COMMENT.sub("", read_text(path)).strip()).find("*[stages]")
     except ElementTree.ParseError as error:
         raise ValueError(f"it is not well-formed XML ({error})") from None
     if source is None:
@@ -57,10 +63,16 @@ def _numbers(parent: Element, name: str) -> list[float]:
     return list(map(float, words))
 
 
+def _item(items: Sequence[T], index: float) -> T:
+    if not 0 <= index < len(items):
+        raise ValueError("a tree refers to a feature, node or leaf that is not there")
+    return items[int(index)]
+
+
 def _tree(tree: Element, features: list[Element]) -> list[_Node]:
     numbers, leaves = _numbers(tree, "internalNodes"), _numbers(tree, "leafValues")
     return [
-        _Node(features[int(feature)], limit, [int(side) if side > 0 else leaves[-int(side)] for side in sides])
+        _Node(_item(features, feature), limit, [int(side) if side > 0 else _item(leaves, -side) for side in sides])
         for *sides, feature, limit in zip(*(numbers[k::4] for k in range(4)), strict=True)
     ]
 
@@ -88,7 +100,7 @@ def _add_stage(cascade: BoostedCascade, trees: Iterator[list[_Node]], threshold:
             splits.append([limit, *(0 if isinstance(side, int) else side for side in sides)])
             for upper, side in enumerate(sides):
                 if isinstance(side, int):
-                    if branches[first + side] >= 0:
+                    if _item(branches[first:], side) >= 0:
                         raise ValueError("two of its branches lead to one node")
                     branches[first + side] = 2 * (first + index) + upper
     table = torch.tensor(rectangles, dtype=torch.float32)
@@ -110,28 +122,34 @@ def opencv_xml(model: Model) -> bytes:
     target.set("type_id", "opencv-cascade-classifier")
     _add(target, "featureParams", maxCatCount=0)
     stages, features = _add(target, "stages"), _add(target, "features")
-    splits, branches = cascade.splits.tolist(), cascade.branches.tolist()
-    children = {branch: node for node, branch in enumerate(branches)}
     for first, end, threshold in zip([0, *ends], ends, cascade.thresholds.tolist(), strict=False):
         trees = _add(_add(stages, "_", stageThreshold=f"{threshold:.8e}"), "weakClassifiers")
-        for nodes in ([node] for node in range(first, end) if branches[node] < 0):
-            numbers, leaves = [], list[str]()
-            for node in nodes:  # which grows as children are found
-                for upper in (0, 1):
-                    if (child := children.get(2 * node + upper)) is None:
-                        numbers.append(str(-len(leaves)))
-                        leaves.append(f"{splits[node][1 + upper]:.8e}")
-                    else:
-                        numbers.append(str(len(nodes)))
-                        nodes.append(child)
-                numbers.append(f"{node} {splits[node][0]:.8e}")
-            _add(trees, "_", internalNodes=" ".join(numbers), leafValues=" ".join(leaves))
+        for numbers, leaves in _tree_texts(cascade, first, end):
+            _add(trees, "_", internalNodes=numbers, leafValues=leaves)
     for rectangles, weights in zip(cascade.rectangles.tolist(), cascade.weights.tolist(), strict=True):
         rows = _add(_add(features, "_", tilted=rectangles[0][4]), "rects")
         for (x, y, w, h, _), weight in zip(rectangles[: 2 + bool(weights[2])], weights, strict=False):
             _add(rows, "_").text = f"{x} {y} {w} {h} {weight:.8e}"
     ElementTree.indent(root)
     return b'<?xml version="1.0"?>\n' + ElementTree.tostring(root) + b"\n"
+
+
+def _tree_texts(cascade: BoostedCascade, first: int, end: int) -> Iterator[tuple[str, str]]:
+    """The nodes and the leaves of each tree of a stage. A node's feature has the node's own number."""
+    branches = dict(enumerate(cascade.branches[first:end].tolist(), first))
+    children, trees, roots = {branch: node for node, branch in branches.items()}, defaultdict(list), dict[int, int]()
+    for node, branch in branches.items():
+        roots[node] = node if branch < 0 else roots[branch // 2]
+        trees[roots[node]].append(node)
+    for nodes in trees.values():
+        numbers, leaves = [], list[str]()
+        for node in nodes:
+            limit, *values = cascade.splits[node].tolist()
+            for branch, value in enumerate(values, 2 * node):
+                numbers.append(str(nodes.index(children[branch]) if branch in children else -len(leaves)))
+                leaves += [] if branch in children else [f"{value:.8e}"]
+            numbers.append(f"{node} {limit:.8e}")
+        yield " ".join(numbers), " ".join(leaves)
 
 
 def _add(parent: Element, tag: str, **children: object) -> Element:

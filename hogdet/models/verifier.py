@@ -108,7 +108,7 @@ class Verifier(nn.Module):
             for label in labels.unique().tolist():
                 margins[rows[labels == label], 0] = self.boxes[label](boxes[labels == label]).cpu()
                 margins[rows[labels == label], 1] = self.scenes[label](scene).cpu()
-        return rescored(found, (evidence(found["scores"], margins) * self.mixes.cpu()[found["labels"]]).sum(1))
+        return rescored(found, (evidence(found["scores"], margins) * self.mixes.float().cpu()[found["labels"]]).sum(1))
 
     @classmethod
     def assemble(cls, tensors: dict[str, dict[str, Any]]) -> Self:

@@ -31,15 +31,15 @@ def plot_features(features: Feature, image: Tensor, path: str | Path | None = No
     return save(figure, path)
 
 
-def plot_model(model: Model, path: str | Path | None = None, label: int = 0) -> Figure:
+def plot_model(model: Model, path: str | Path | None = None, label: int = 0, negative: bool = False) -> Figure:
     """One class of a model.
 
-    Each root has a row: the glyphs of its positive weights, then its parts at their anchors and their deformation
-    costs, which are brighter where a part may less easily go. A cascade shows its first rectangle features, and a
-    Hough model where its most telling words vote.
+    Each root has a row: the glyphs of its positive or `negative` weights, then its parts at their anchors and their
+    deformation costs, which are brighter where a part may less easily go. A cascade shows its first rectangle
+    features, and a Hough model where its most telling words vote.
     """
     if isinstance(model, Detector):
-        figure = _roots(model, [component for component in model.components if component.label == label])
+        figure = _roots(model, [component for component in model.components if component.label == label], negative)
     elif isinstance(model, ViolaJones):
         figure = _rectangles(model, label)
     else:
@@ -52,12 +52,15 @@ def plot_model(model: Model, path: str | Path | None = None, label: int = 0) -> 
 def _show(axes: Axes, picture: Tensor, title: str) -> None:
     """The few brightest pixels saturate, so that one strong weight does not hide the rest."""
     white = float(picture.flatten().kthvalue(max(int(0.998 * picture.numel()), 1)).values) if picture.numel() else 1
-    axes.imshow(picture, cmap="gray", vmin=0, vmax=white or 1, interpolation="antialiased")
+    axes.imshow(picture.numpy(), cmap="gray", vmin=0, vmax=white or 1, interpolation="antialiased")
     axes.set_title(title, fontsize=9, pad=3)
 
 
-def _roots(model: Detector, components: list[Component]) -> Figure:
-    rows = [[*glyphs(model.features, component.root), *_parts(model, component)] for component in components]
+def _roots(model: Detector, components: list[Component], negative: bool) -> Figure:
+    sign = -1 if negative else 1
+    rows = [
+        [*glyphs(model.features, sign * component.root), *_parts(model, component, sign)] for component in components
+    ]
     columns, aspect = max(map(len, rows)), max(c.size[0] / c.size[1] for c in components)
     figure, cells = panels(len(rows), columns, aspect, width=2.0)
     for number, (row, component) in enumerate(zip(rows, components, strict=True)):
@@ -70,7 +73,7 @@ def _roots(model: Detector, components: list[Component]) -> Figure:
     return figure
 
 
-def _parts(model: Detector, component: Component) -> list[tuple[str, Tensor]]:
+def _parts(model: Detector, component: Component, sign: int) -> list[tuple[str, Tensor]]:
     if (parts := component.parts) is None:
         return []
     height, width = (SIDE * side for side in parts.filters.shape[1:3])
@@ -80,7 +83,7 @@ def _parts(model: Detector, component: Component) -> list[tuple[str, Tensor]]:
         (SIDE * parts.anchors).tolist(), parts.filters, parts.costs.tolist(), strict=True
     ):
         costs = (a * dx * dx + b * dx) + (c * dy * dy + d * dy)[:, None]
-        for name, picture in [*glyphs(model.part_features, cells), ("deformation cost", costs - costs.min())]:
+        for name, picture in [*glyphs(model.part_features, sign * cells), ("deformation cost", costs - costs.min())]:
             whole = pictures.setdefault(f"parts, {name}", torch.zeros([2 * SIDE * side for side in component.size]))
             whole[y : y + height, x : x + width] = picture
     return list(pictures.items())

@@ -42,7 +42,7 @@ class Page:
     def picture(self, path: Path, caption: str) -> None:
         with Image.open(path) as picture:
             picture.convert("RGB").save(data := io.BytesIO(), "JPEG", quality=88, subsampling=0)
-            width = round(picture.width * 0.7)
+            width = round(picture.width * 0.62)
         source = f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
         image = f'<img alt="{html.escape(caption)}" width="{width}" src="{source}">'
         self._parts.append(f"<figure>{image}{_element('figcaption', caption)}</figure>")

@@ -24,7 +24,9 @@ def plot_score_map(model: Detector, image: Tensor, path: str | Path | None = Non
     height, width = image.shape[1:]
     figure, (left, right) = panels(1, 2, height / width, width=4.5)
     show_image(left, as_bytes(image))
-    shown = right.imshow(best, cmap="magma", vmin=FLOOR, vmax=max(float(best.max()), 0), extent=(0, width, height, 0))
+    shown = right.imshow(
+        best.numpy(), cmap="magma", vmin=FLOOR, vmax=max(float(best.max()), 0), extent=(0, width, height, 0)
+    )
     right.set_title(f"margin of {shorten(model.classes[label])}", fontsize=9, pad=3)
     figure.colorbar(shown, cax=right.inset_axes((1.02, 0, 0.03, 1)))
     return save(figure, path)

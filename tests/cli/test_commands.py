@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 import torch
 from hydra import compose, initialize_config_dir
 from hydra.core.hydra_config import HydraConfig
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import hogdet
 from hogdet.cli import evaluate, train
@@ -39,7 +41,9 @@ def call(tmp_path):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    result = subprocess.run(command("train.py", folder, *SMALL, "parts=2", "det=true"), capture_output=True, text=True)
+    result = subprocess.run(
+        command("train.py", folder, *SMALL, "parts=2", "det=true", "tensorboard=true"), capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     return folder, result.stdout
 
@@ -50,10 +54,43 @@ def test_training_reports_and_leaves_its_results(finished):
         text in output for text in ("robot: objective", "negatives", "s left", "synthetic test, robot: 11-point")
     )
     names = {"detections.png", "precision_recall.png", "recall_fppi.png", "det.png", "coco_results.json"}
+    names |= {"false_positives.png", "misses.png"}
     assert names | {"comp4_det_test_robot.txt"} == set(os.listdir(folder / "test"))
     metrics = json.loads((folder / "metrics.json").read_text())["test"]
     assert metrics["ap_area"] > 60 and metrics["coco"]["ap50"] > 60
     assert metrics["det"]["robot"]["miss_rate_at_1e-4"] < 0.5
+
+
+def test_the_report_holds_every_picture_and_refers_to_nothing_outside(finished):
+    page = (finished[0] / "report.html").read_text()
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert all(source.startswith("data:") for source in sources)
+    assert page.count("<img") == len(list(finished[0].rglob("*.png"))) == 8
+    assert f"<td>{json.loads((finished[0] / 'metrics.json').read_text())['test']['ap11']:.1f}</td>" in page
+
+
+def test_scalars_go_to_tensorboard(finished):
+    events = EventAccumulator(str(finished[0] / "tensorboard")).Reload()
+    (ap,) = events.Scalars("test/ap11/robot")
+    assert ap.value == pytest.approx(json.loads((finished[0] / "metrics.json").read_text())["test"]["ap11"])
+    assert len(events.Scalars("objective/robot")) == finished[1].count("robot: objective")
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["model=viola_jones", "stages.boost.stages=4", "stages.boost.features=500"],
+        ["model=hough", "stages.words.words=80"],
+        ["model=haar_svm", "rescore=context"],
+    ],
+    ids=lambda overrides: overrides[0],
+)
+def test_other_models_leave_the_same_files(call, tmp_path, overrides):
+    assert call(train, *SMALL[:2], "device=cpu", "coco=false", *overrides) > 5
+    call(evaluate, f"checkpoint={tmp_path / 'model.safetensors'}", SMALL[1], "coco=false", folder=tmp_path / "again")
+    ours, theirs = (json.loads((f / "metrics.json").read_text())["test"] for f in (tmp_path, tmp_path / "again"))
+    assert ours["classes"] == theirs["classes"] and (tmp_path / "report.html").exists()
+    assert ("without_context" in ours) == ("rescore=context" in overrides)
 
 
 def test_evaluation_needs_only_the_model_file(finished, tmp_path):
@@ -123,6 +160,9 @@ def test_every_experiment_trains(call, experiment):
         (train, ["device=cuda:99"], "torch finds"),
         (train, ["method=wt", "stages.method.root_share=2"], "root_share"),
         (train, [*SMALL, "stages.mine_1.images=-3"], "images=-3"),
+        (train, [*SMALL[:2], "model=hough", "parts=4"], "parts= does not apply to model=hough"),
+        (train, [*SMALL[:2], "model=hough", "det=true"], "det=true needs"),
+        (train, [*SMALL[:2], "model=hough", "recipe=default"], "Initialise does not apply to model=hough"),
         (evaluate, [], "checkpoint= is required"),
         (evaluate, ["checkpoint=nothing.safetensors"], "no model file nothing.safetensors"),
     ],

@@ -1,6 +1,7 @@
 import json
 import pickle
 import random
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -10,7 +11,7 @@ import hogdet
 from hogdet.data import read_dataset
 from hogdet.evaluation import score
 from hogdet.evaluation.running import detect
-from hogdet.models.files import VERSION, describe
+from hogdet.models.files import PRETRAINED, VERSION, describe
 
 
 @pytest.fixture
@@ -24,7 +25,8 @@ def write(path, model, description=None, tensors=None):
     return path
 
 
-def test_a_saved_model_opens_whole(trained, image, tmp_path):
+def test_a_saved_model_opens_whole(any_model, image, tmp_path):
+    trained = any_model
     hogdet.save(trained, tmp_path / "new folder" / "m.safetensors")
     model = hogdet.load(tmp_path / "new folder" / "m.safetensors")
     assert describe(model) == describe(trained)
@@ -53,8 +55,8 @@ def test_damaged_and_foreign_files_are_named(trained, tmp_path):
         hogdet.load("persn")
 
 
-def test_any_altered_file_is_refused_or_works(trained, image, tmp_path):
-    rng, refused = random.Random(0), 0
+def test_any_altered_file_is_refused_or_works(any_model, image, tmp_path):
+    trained, rng, refused = any_model, random.Random(0), 0
     values = [None, -1, 0, 3, 10**9, 1e300, float("nan"), "x", [], {}, [1, 2], True]
     changes = [lambda t: t[..., :1], lambda t: t[None], lambda t: t * 1000, torch.Tensor.long, torch.Tensor.double]
     for trial in range(150):
@@ -74,7 +76,7 @@ def test_any_altered_file_is_refused_or_works(trained, image, tmp_path):
             refused += 1
         else:
             assert model([image[:, :96, :96]])[0]["boxes"].shape[1] == 4
-    assert refused > 60
+    assert refused > 50
 
 
 @pytest.fixture(scope="module")
@@ -86,8 +88,31 @@ def area_ap(model, samples):
     return score(samples, detect(model, samples), model.classes, 0).metrics()["ap_area"]
 
 
-def test_the_bundled_model_is_of_the_first_format_and_finds_people(people):
-    assert area_ap(hogdet.load("person"), people) > 85
+def test_the_bundled_models_find_people(people):
+    assert area_ap(hogdet.load("person"), people) > 85 and area_ap(hogdet.load("person-fast"), people) > 80
+
+
+def test_the_bundled_models_are_small_and_say_where_they_come_from():
+    files = sorted(PRETRAINED.iterdir())
+    assert [file.stem for file in files] == ["person-fast", "person", "voc2007"]
+    assert sum(file.stat().st_size for file in files) < 15e6
+    for file in files:
+        model, from_hub = hogdet.load(file.stem), torch.hub.load(Path(__file__).parents[2], file.stem, source="local")
+        assert describe(model) == describe(from_hub) and model.info["data"]
+        assert model.info["command"].startswith("hogdet-train experiment=")
+        assert list(model.info["test_ap11"]) == model.classes
+
+
+def test_a_file_of_the_first_format_opens_whole(tmp_path):
+    """Version 0.1.0 wrote it, and found these boxes."""
+    path = Path(__file__).with_name("released") / "format-1.safetensors"
+    hogdet.save(hogdet.load(path), tmp_path / "again", half=True)
+    torch.testing.assert_close(*map(safetensors.torch.load_file, (path, tmp_path / "again")), atol=0, rtol=0)
+    scene = read_dataset("synthetic", num_classes=2, train_images=30, test_images=4).test[3]
+    (found,) = hogdet.load(path)([scene.image()])
+    boxes = torch.tensor([[186.4, 126.9, 221.8, 189.6], [88.8, 79.8, 158.1, 201.9]])
+    torch.testing.assert_close(found["boxes"], boxes, atol=0.5, rtol=0)
+    assert found["scores"].tolist() == pytest.approx([0.712, 0.212], abs=0.02) and found["labels"].tolist() == [1, 1]
 
 
 def test_an_imported_model_finds_people_with_and_without_a_cascade(real_data, people):

@@ -8,8 +8,9 @@ from typing import Any
 from hogdet.data.entries import Box, Entry
 from hogdet.data.files import list_files
 from hogdet.data.formats.base import Format
-from hogdet.data.text import declared_size, flag, number, read_text, tidy
+from hogdet.data.text import declared_size, flag, number, tidy
 from hogdet.errors import HogdetError
+from hogdet.storage import read_text
 
 _OTHER_TASKS = ("captions_", "image_info_", "panoptic_", "person_keypoints_", "stuff_")
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from hogdet.data.text import read_text
 from hogdet.errors import HogdetError
+from hogdet.storage import read_text
 
 # Headers, in lower case and without punctuation, the most telling first.
 HEADERS = {

@@ -10,8 +10,9 @@ from hogdet.data.entries import Box, Entry
 from hogdet.data.files import IMAGE_SUFFIXES, list_files, list_folders, stem_key
 from hogdet.data.formats.base import Format
 from hogdet.data.notes import some
-from hogdet.data.text import number, read_lines, read_text
+from hogdet.data.text import number, read_lines
 from hogdet.errors import HogdetError
+from hogdet.storage import read_text
 
 _LARGEST_FRACTION = 1.5  # boxes overhang a little; anything larger is in pixels
 _SPLIT_LISTS = ("train", "val", "valid", "test")

@@ -1,0 +1,126 @@
+"""Measurements of detection. Each returns one section of the results file."""
+
+import copy
+from functools import partial
+
+import peers
+import torch
+from fixtures import EXPERIMENTS, Setup, inria, models, one_by_one, photos, train, voc_models
+from timing import race, table, verdict
+
+import hogdet
+from hogdet.data import read_dataset
+from hogdet.features import HOG, LBP, named
+from hogdet.learning.codebook import learn_codebooks
+from hogdet.models.scan import Scan
+
+MOST_OF_OPENCV = {
+    "HOG root": 1 / 3,
+    "LBP+LTP+HOG root": 1 / 2,
+    "LBP+LTP+HOG root, no cascade": 1.5,
+    "parts": 3,
+    "voc-release5 INRIA, no cascade": 2,
+}
+
+
+def correctness(setup: Setup) -> str:
+    crowded = [sample for sample in inria(setup).test if len(sample.boxes) > 2]
+    images, rows = [sample.image() for sample in sorted(crowded, key=lambda s: s.size[0] * s.size[1])[:2]], []
+    for name in EXPERIMENTS:
+        model = models(setup)[name]
+        with hogdet.backend("definitions"):
+            expected = copy.deepcopy(model).cpu()(images)
+        ours, theirs = (torch.cat([one["scores"].cpu() for one in found]) for found in (model(images), expected))
+        torch.testing.assert_close(ours, theirs, atol=0.05, rtol=0)
+        rows.append([name, len(ours), f"{(ours - theirs).abs().max():.4f}"])
+    note = "Detections by the kernels that are timed below, against the plain-torch definitions on the CPU."
+    return table("Correctness", note, ["model", "detections", "largest difference in score"], rows)
+
+
+def features(setup: Setup) -> str:
+    (image,), rows = photos(setup, 1, 480, 640), []
+    for name, module, peer in (("HOG36", HOG(36), peers.skimage_hog), ("LBP", LBP(), peers.skimage_lbp)):
+        call = partial(module.to(setup.device), image[None].to(setup.device))
+        ours, theirs = race([call, peer(image)], 15)
+        rows.append(
+            [name, f"{ours * 1e3:.2f}", f"{theirs * 1e3:.0f}", f"{theirs / ours:.0f}x", verdict(theirs > 20 * ours)]
+        )
+    header = ["feature", "ms", "scikit-image ms", "faster by", "target of 20x"]
+    return table("Features", "One 640x480 RGB image through the public modules.", header, rows)
+
+
+def detection(setup: Setup) -> str:
+    images, ours = [sample.image() for sample in inria(setup).test[::8]], models(setup)
+    calls = [call for model in ours.values() for call in (one_by_one(model, images), partial(model, images))]
+    theirs, *times = (1e3 * seconds / len(images) for seconds in race([peers.opencv(images), *calls], 2))
+    rows: list[list[str]] = [["OpenCV", f"{theirs:.1f}", "1", "", "", ""]]
+    for name, single, listed in zip(ours, times[::2], times[1::2], strict=True):
+        most = MOST_OF_OPENCV.get(name)
+        target = f"{most:.2g}: {verdict(single <= most * theirs)}" if most else ""
+        rows.append(
+            [name, f"{single:.1f}", f"{single / theirs:.2f}", target, f"{listed:.1f}", f"{listed / theirs:.2f}"]
+        )
+    note = (
+        f"Every eighth INRIA test image ({len(images)}), already decoded, at stride 8 and 10 levels an octave from "
+        "full size down. Times are per image. Targets apply to one image a call."
+    )
+    header = ["model", "ms, one a call", "of OpenCV's time", "at most", "ms, in one list", "of OpenCV's time"]
+    return table("Detection", note, header, rows)
+
+
+def sizes(setup: Setup) -> str:
+    inputs = {
+        "one 200x160": photos(setup, 1, 160, 200),
+        "one 640x480": photos(setup, 1, 480, 640),
+        "16 of 640x480": photos(setup, 16, 480, 640),
+        "one 1920x1080": photos(setup, 1, 1080, 1920),
+        "one 4000x3000": photos(setup, 1, 3000, 4000),
+    }
+    rows = []
+    for label, images in inputs.items():
+        calls = [peers.opencv(images), *(partial(models(setup)[name], images) for name in EXPERIMENTS)]
+        theirs, *times = race(calls, 2 if images[0].numel() * len(images) > 1e7 else 9)
+        rows.append([label, f"{theirs * 1e3:.1f}", *(f"{ours * 1e3:.1f} ({ours / theirs:.2f})" for ours in times)])
+    note = "Milliseconds for one call, and the share of OpenCV's time. The images are resized test images."
+    return table("Image sizes", note, ["input", "OpenCV", *EXPERIMENTS], rows)
+
+
+def many_classes(setup: Setup) -> str:
+    if not (setup.voc and setup.voc_models):
+        return ""
+    images = [sample.image() for sample in read_dataset("voc", setup.voc, train=False).test[:8]]
+    theirs, *times = race([peers.opencv(images), *(partial(m, images) for m in voc_models(setup).values())], 1)
+    rows = [
+        [name, f"{s * 1e3 / len(images):.0f}", f"{s / theirs:.1f}"]
+        for name, s in zip(voc_models(setup), times, strict=True)
+    ]
+    note = "Imported voc-release5 models with learned cascades, on eight VOC2007 test images in one list."
+    return table("Many classes", note, ["model", "ms an image", "of OpenCV's time for one class"], rows)
+
+
+def methods(setup: Setup) -> str:
+    """What sparse filters save, and what LQP costs."""
+    (image,), rows = photos(setup, 1, 480, 640), []
+    dense, sparse, lqp = (
+        hogdet.load(train(setup, name) / "model.safetensors").to(setup.device)
+        for name in ("LBP+LTP+HOG root", "sparse", "lqp")
+    )
+    images = [image.to(setup.device)]
+    scan = Scan(dense, images, Scan.all_levels(dense, images, 10), 10)
+    (windows,) = scan.everywhere()
+    roots = (model.components[0].root.detach()[None] for model in (sparse, dense))
+    ours, other = race([partial(scan.responses, dense.features, root, windows) for root in roots], 9, repeats=20)
+    rows.append(["the sparse root filter, against the dense one", ours, other, f"1/3: {verdict(3 * ours <= other)}"])
+    patterns, shape = named("lbp_ltp"), dense.components[0]
+    root = hogdet.models.Component(
+        0, shape.box, "folded", 1e-3 * torch.randn(*shape.size, patterns.depth), torch.tensor(-9.0)
+    )
+    lqp.cascade, plain = False, hogdet.Detector(patterns, dense.categories, [root]).to(setup.device)
+    ours, other = race([partial(lqp, images), partial(plain, images)], 9)
+    rows.append(["detection with LQP, against LBP+LTP", ours, other, f"2x: {verdict(ours <= 2 * other)}"])
+    rows = [[work, f"{ours * 1e3:.1f}", f"{other * 1e3:.1f}", target] for work, ours, other, target in rows]
+    learn = partial(learn_codebooks, named("lqp"), inria(setup).train, ["person"], 0, setup.device)
+    (seconds,) = race([learn], 1, warm_up=False)
+    rows.append(["learning the LQP codebook", f"{seconds * 1e3:.0f}", "", f"30 s: {verdict(seconds < 30)}"])
+    note = "Every window of one 640x480 image, with no cascade. Filters are applied to features that are in cache."
+    return table("Sparsity and LQP", note, ["work", "ms", "against, ms", "at most"], rows)

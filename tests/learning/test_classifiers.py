@@ -1,0 +1,70 @@
+"""Boosting and the kernel SVM, against scikit-learn."""
+
+import itertools
+
+import pytest
+import torch
+from sklearn.metrics.pairwise import additive_chi2_kernel
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeRegressor
+
+from hogdet.learning.boosting import boost
+from hogdet.learning.kernel_svm import Kernel
+from hogdet.learning.recipes import BoostFeatures, Initialise, Mine
+from hogdet.learning.rectangles import all_features, contrast_of, levels_of
+
+
+@pytest.fixture
+def examples():
+    """uint8 `[300, 40]` histograms, of which the first 100 are a little fuller in a few bins, and their signs."""
+    torch.manual_seed(0)
+    signs = torch.where(torch.arange(300) < 100, 1.0, -1.0)
+    return (torch.randint(45, (300, 40)) + 15 * (signs[:, None] > 0) * (torch.arange(40) % 9 == 0)).byte(), signs
+
+
+def test_each_stump_is_the_best_weighted_regression_tree(examples):
+    (values, signs), before = examples, torch.zeros(300)
+    for stump, scores in itertools.islice(boost(values.T.contiguous(), 100), 8):
+        weights = (-signs * before).exp() / torch.where(signs > 0, 100, 200)
+        tree = DecisionTreeRegressor(max_depth=1).fit(values, signs, weights)
+        assert stump.feature == tree.tree_.feature[0]
+        torch.testing.assert_close(scores - before, torch.tensor(tree.predict(values)).float(), atol=1e-3, rtol=0)
+        before = scores
+
+
+def test_the_kernel_svm_is_a_linear_one_on_the_kernel_s_factors(examples):
+    values, signs = examples
+    kernel = Kernel(values, [0, 25], sharpness=2)
+    scaled = (values * kernel.scales).numpy()
+    expected = torch.tensor(additive_chi2_kernel(scaled)).exp()
+    torch.testing.assert_close(kernel.matrix, expected, atol=1e-4, rtol=0)
+    machine, held_out = kernel.fit(signs, torch.arange(300), C=2)
+    factors = torch.linalg.cholesky(expected.double())
+    margins = LinearSVC(C=2, tol=1e-8).fit(factors, signs).decision_function(factors)
+    torch.testing.assert_close(machine(values), torch.tensor(margins).float(), atol=0.02, rtol=0)
+    assert 0.75 < (held_out.sign() == signs).float().mean() < (machine(values).sign() == signs).float().mean()
+
+
+def test_a_24_pixel_window_has_viola_and_jones_s_number_of_features():
+    assert len(all_features((24, 24))[0]) == 162_336
+
+
+def test_feature_levels_follow_the_sums_of_pixels():
+    torch.manual_seed(0)
+    windows = torch.randint(256, (50, 7, 9), dtype=torch.uint8)
+    rectangles, weights = (column[::37] for column in all_features((7, 9)))
+    levels, lows, steps = levels_of(windows, rectangles, weights)
+    for own, low, step, shapes, factors in zip(levels, lows, steps, rectangles.tolist(), weights, strict=True):
+        sums = sum(
+            k * windows[:, y : y + h, x : x + w].sum((1, 2)) for (x, y, w, h, _), k in zip(shapes, factors, strict=True)
+        )
+        assert (((sums * contrast_of(windows) - low) / step).clamp(0, 63) - own - 0.5).abs().max() < 0.51
+
+
+@pytest.mark.parametrize("symmetry", ["folded", "pair"])
+def test_boosting_selects_a_sparse_filter_that_still_separates(scenes, state_after, symmetry):
+    state = state_after(scenes.train, [Initialise(), BoostFeatures(0.1), Mine()], classes=["robot"], symmetry=symmetry)
+    ((component, cache),) = state.caches.items()
+    assert 0.08 < component.root.count_nonzero() / component.root.numel() < 0.101
+    scores = torch.cat([cache.rows / 255, cache.extras], 1)[cache.used()] @ component.weights() + component.bias
+    assert (scores.sign() == cache.signs[cache.used()]).float().mean() > 0.97

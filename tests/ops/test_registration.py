@@ -1,0 +1,62 @@
+"""`torch.library.opcheck` on every op, with arguments from real calls."""
+
+import copy
+import importlib
+import pkgutil
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import hogdet
+from hogdet.features import named
+from hogdet.ops import cells, filters, rows, tallies
+
+for module in pkgutil.iter_modules(hogdet.ops.__path__):
+    if not module.ispkg:
+        importlib.import_module(f"hogdet.ops.{module.name}")
+OPS = sorted(name for name in dir(torch.ops.hogdet) if name != "name" and not name.startswith("_"))
+
+
+@pytest.fixture(scope="module")
+def calls(models, scenes):
+    seen = {}
+
+    class Record(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            if op.namespace == "hogdet":
+                seen.setdefault(op._opname, [a.detach().clone() if torch.is_tensor(a) else a for a in args])
+            return op(*args, **(kwargs or {}))
+
+    sample = next(sample for sample in scenes.test if len(sample.boxes) > 1)
+    every = [copy.deepcopy(models(name)) for name in ("latent_svm", "viola_jones", "haar_svm", "two_stage")]
+    matrix, index = torch.randint(64, (6, 32), dtype=torch.uint8), torch.tensor([4, 0, 2])
+    with Record():
+        for model in every:
+            model.max_scale = 0.8
+            model([sample.image()])
+        named("lbp")(sample.image()[None, :, :32, :32])
+        named("lqp", layout="hv3", words=2).with_words(torch.zeros(1, 2, 4))
+        rows.row_products(matrix, index, torch.randn(2, 32))
+        rows.row_sums(matrix, index, torch.randn(2, 3))
+        tallies.tally(matrix, torch.arange(32).int(), 10)
+        cells.cover(torch.zeros(9, 9, dtype=torch.bool), index, 2, 3)
+        filters.distance_transform(torch.randn(1, 12, 12), torch.rand(1, 4), torch.tensor([[53, 77]]))
+    return seen
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_an_op_passes_opcheck(calls, name):
+    assert set(torch.library.opcheck(getattr(torch.ops.hogdet, name), tuple(calls[name])).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", ["filter_responses", "place_parts", "distance_transform", "row_products", "row_sums"])
+def test_an_op_with_gradients_passes_opcheck(calls, name):
+    arguments = [a.clone().requires_grad_(a.is_floating_point()) for a in calls[name]]
+    results = torch.library.opcheck(getattr(torch.ops.hogdet, name), tuple(arguments), atol=1e-3, rtol=1e-3)
+    assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", ["chi_square", "tally", "quarter_sums", "connect_boxes"])
+def test_a_kernel_equals_its_definition(calls, check, name):
+    check(getattr(torch.ops.hogdet, name), *calls[name], atol=1e-4 if name == "chi_square" else 0)
