@@ -17,12 +17,14 @@ from hogdet.learning.clustering import visual_words
 from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import box_sizes, category_of, typical_box
 from hogdet.learning.state import Run, Stage
+from hogdet.learning.symmetry import may_mirror
 from hogdet.models.checks import MAX_SIDE
 from hogdet.models.hough import MATCHES, Hough, Points, Votes, blur
 from hogdet.ops import ranks
 from hogdet.ops.boxes import centres_and_sizes
 
 UNSEEN = 20  # sightings of each word that are assumed, all on background
+_TABLES = {"seen": 3, "sightings": 7}  # rows of (sample, word, count), and (sample, label, object, word, step, y, x)
 
 
 def blank_hough(samples: list[Sample], classes: list[str], settings: Settings) -> Hough:
@@ -73,11 +75,11 @@ class LearnVotes(Stage):
 
     def __call__(self, state: Run) -> None:
         numbers = sorted({*range(min(self.images, state.originals)), *state.with_objects()[: self.images]})
-        found = state.each(partial(_count, state), ranks.share(numbers))
-        for place, name in enumerate(("seen", "sightings")):
-            state.kept[name] = torch.cat(
-                ranks.pool([pair[place] for pair in found], _NOTHING[name].to(state.model.device))
-            )
+        mirrors = [may_mirror(state, label) for label in range(len(state.model.classes))]
+        found = state.each(partial(_count, state, mirrors), ranks.share(numbers))
+        for name, width in _TABLES.items():
+            like = torch.zeros(0, width, dtype=torch.int64, device=state.model.device)
+            state.kept[name] = torch.cat(ranks.pool([tables[name] for tables in found], like))
         state.model.votes = self._without(state, []).votes
 
     def install(self, state: Run) -> None:
@@ -89,7 +91,7 @@ class LearnVotes(Stage):
     def _without(self, state: Run, left_out: list[int]) -> Hough:
         model, origins = state.model, torch.tensor(state.origins, device=state.model.device)
         used = ~torch.isin(origins, origins.new_tensor(left_out))
-        seen, sightings = (rows[used[rows[:, 0]]] for rows in (state.kept[n].to(model.device) for n in _NOTHING))
+        seen, sightings = (rows[used[rows[:, 0]]] for rows in (state.kept[n].to(model.device) for n in _TABLES))
         totals = torch.full((len(model.words),), UNSEEN, device=model.device).index_add_(0, seen[:, 1], seen[:, 2])
         mine = [sightings[sightings[:, 1] == label, 2:] for label in range(len(model.votes))]
         votes = [self._votes(*pair, totals) for pair in zip(model.votes, mine, strict=True)]
@@ -112,24 +114,20 @@ class LearnVotes(Stage):
         return Votes(blank.box, offsets.to(torch.int8), shares / typical.maximum(shares.max()).clamp(min=1e-6))
 
 
-# Rows of (sample, word, count), and of (sample, label, object, word, step, y, x).
-_NOTHING = {"seen": torch.zeros(0, 3, dtype=torch.int64), "sightings": torch.zeros(0, 7, dtype=torch.int64)}
-
-
-def _count(state: Run, number: int, image: Tensor) -> tuple[Tensor, Tensor]:
-    """One image's rows of the two tables."""
+def _count(state: Run, mirrors: list[bool], number: int, image: Tensor) -> dict[str, Tensor]:
+    """One image's rows of the tables, given which classes also count in its mirror image."""
     model, points, seen, sightings = state.model, state.model.points(image), [], []
-    for mirrored in (False,) if state.settings.symmetry == "none" else (False, True):
+    for mirrored in (False, True):
         words = nearest_words(reflect(points.descriptors) if mirrored else points.descriptors, model.words, MATCHES)
         seen.append(words.flatten())
-        for label in range(len(model.votes)):
+        for label in (label for label, mirror in enumerate(mirrors) if mirror or not mirrored):
             rows, objects, offsets = _sightings(model, label, state.samples[number], points)
             offsets[:, 2] *= -1 if mirrored else 1
             objects = (number * 2**16 + objects) * 2 + mirrored
             for column in words[rows].T:
                 sightings.append(F.pad(torch.column_stack([objects, column, offsets]), (1, 0), value=label))
     tables = torch.stack(torch.cat(seen).unique(return_counts=True), 1), torch.cat(sightings)
-    return F.pad(tables[0], (1, 0), value=number), F.pad(tables[1], (1, 0), value=number)
+    return {name: F.pad(table, (1, 0), value=number) for name, table in zip(_TABLES, tables, strict=True)}
 
 
 def _sightings(model: Hough, label: int, sample: Sample, points: Points) -> tuple[Tensor, Tensor, Tensor]:

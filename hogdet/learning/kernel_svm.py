@@ -20,10 +20,10 @@ class Kernel:
     """
 
     def __init__(self, histograms: Tensor, starts: Sequence[int], sharpness: float) -> None:
-        self.histograms, self.scales = histograms, torch.ones_like(histograms[0], dtype=torch.float32)
+        self.histograms, self.scales = histograms, torch.ones(histograms.shape[1], device=histograms.device)
         for first, end in itertools.pairwise([*starts, None]):
             some = histograms[:: len(histograms) // 300 + 1, first:end]
-            mean = chi_square(some, some, self.scales[first:end]).mean().clamp(min=1)
+            mean = chi_square(some, some, self.scales[first:end]).mean().nan_to_num().clamp(min=1)
             self.scales[first:end] = sharpness / len(starts) / mean
         self.matrix = chi_square(histograms, histograms, self.scales).neg_().exp_()
 

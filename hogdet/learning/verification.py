@@ -18,10 +18,11 @@ from hogdet.learning.calibration import logistic, operating_point
 from hogdet.learning.clustering import visual_words
 from hogdet.learning.kernel_svm import Kernel
 from hogdet.learning.state import Run, Stage
+from hogdet.learning.symmetry import may_mirror
 from hogdet.learning.validation import as_detections, held_out_detections
 from hogdet.models import Model, verifier
 from hogdet.models.postprocess import Candidates, best_in_groups
-from hogdet.models.verifier import BACKGROUND, Verifier
+from hogdet.models.verifier import BACKGROUND, KernelSVM, Verifier
 from hogdet.ops.boxes import around, centres_and_sizes, iou
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 RIGHT, WRONG = 0.6, 0.35  # the IoU from which a box is a positive, and under which it is a negative
 SHIFT, RESIZE = 0.04, 0.06  # the spread of jitter, as shares of a box's size
 BOX_SHARPNESS, SCENE_SHARPNESS, SCENE_C = 2.5, 1.0, 1.0
+PRIOR_MIX, MIX_SPREAD = (1.0, 1.0, 0.0, 0.0), 2.0
 WORD_IMAGES = 100
 
 
@@ -41,12 +43,15 @@ class _Boxes(NamedTuple):
     boxes: Tensor
     mirrored: Tensor
 
+    def take(self, rows: Tensor) -> "_Boxes":
+        return _Boxes(*(column[rows] for column in self))
+
 
 @dataclass
 class Verify(Stage):
     """For each class, learn from its `detections` best ones in up to `images` images, and from its true boxes.
 
-    Up to `objects` of those are also taken `jitter` more times, shifted, resized and every other time mirrored.
+    Up to `objects` of those are also taken `jitter` more times, shifted, resized and, if the class allows, mirrored.
     """
 
     trains: ClassVar = Model
@@ -68,25 +73,37 @@ class Verify(Stage):
         described = state.each(partial(_describe, examples, {n: k for k, n in enumerate(numbers)}, words), numbers)
         histograms, pictures = map(torch.cat, zip(*described, strict=True))
         scenes, margins = Kernel(pictures, [0], SCENE_SHARPNESS), torch.full((len(found.labels), 2), BACKGROUND)
-        box_machines, scene_machines, mixes = [], [], []
-        for label, name in enumerate(model.classes):
-            present = torch.tensor([1.0 if name in sample.labels else -1.0 for sample in samples], device=words.device)
-            machine, of_scenes = scenes.fit(present, torch.arange(len(samples), device=words.device), SCENE_C)
-            scene_machines.append(machine)
-            mine = _Boxes(*(column[examples.labels == label] for column in examples))
-            best, nearest = _overlaps(samples, name, mine).unbind(1)
-            kernel = Kernel(histograms[examples.labels == label], [0, verifier.GRADIENT_BINS], BOX_SHARPNESS)
-            signs = ((best >= RIGHT).float() - (nearest < WRONG).float()).to(words.device)
-            machine, of_boxes = kernel.fit(signs, mine.images.to(words.device), self.C)
-            box_machines.append(machine)
-            detected = mine.rows >= 0
-            margins[mine.rows[detected]] = torch.stack([of_boxes.cpu(), of_scenes.cpu()[mine.images]], 1)[detected]
-            scored = detected & ((best >= 0.5) | (nearest < 0.5))
-            evidence = verifier.evidence(found.margins, margins)[mine.rows[scored]]
-            mixes.append(logistic(evidence, best[scored] >= 0.5, torch.tensor([1.0, 1, 0, 0]), spread=2.0))
+        classes = [
+            self._fit(samples, name, examples.take(mine), histograms[mine], scenes, found.margins, margins)
+            for name, mine in ((name, examples.labels == label) for label, name in enumerate(model.classes))
+        ]
+        box_machines, scene_machines, mixes = zip(*classes, strict=True)
         model.verifier = Verifier(words, floors, torch.stack(mixes), box_machines, scene_machines).to(model.device)
         state.kept["margins"] = (verifier.evidence(found.margins, margins) * torch.stack(mixes)[found.labels]).sum(1)
         _report(state, samples)
+
+    def _fit(
+        self,
+        samples: list[Sample],
+        name: str,
+        examples: _Boxes,
+        histograms: Tensor,
+        scenes: Kernel,
+        scores: Tensor,
+        margins: Tensor,
+    ) -> tuple[KernelSVM, KernelSVM, Tensor]:
+        """One class's two SVMs and its mix. The held-out `margins` of its detections are filled in."""
+        device, (best, nearest) = histograms.device, _overlaps(samples, name, examples).unbind(1)
+        present = torch.tensor([1.0 if name in sample.labels else -1.0 for sample in samples], device=device)
+        scene_machine, of_scenes = scenes.fit(present, torch.arange(len(samples), device=device), SCENE_C)
+        signs = ((best >= RIGHT).float() - (nearest < WRONG).float()).to(device)
+        kernel = Kernel(histograms, [0, verifier.GRADIENT_BINS], BOX_SHARPNESS)
+        box_machine, of_boxes = kernel.fit(signs, examples.images.to(device), self.C)
+        detected = examples.rows >= 0
+        margins[examples.rows[detected]] = torch.stack([of_boxes.cpu(), of_scenes.cpu()[examples.images]], 1)[detected]
+        scored = detected & ((best >= 0.5) | (nearest < 0.5))
+        evidence = verifier.evidence(scores, margins)[examples.rows[scored]]
+        return box_machine, scene_machine, logistic(evidence, best[scored] >= 0.5, torch.tensor(PRIOR_MIX), MIX_SPREAD)
 
     def work(self, state: Run) -> int:
         return 2 * min(self.images, state.originals)
@@ -107,15 +124,15 @@ class Verify(Stage):
         rows = (best & (found.margins > floors[found.labels])).nonzero()[:, 0]
         pieces, rng = [(found.images[rows], found.labels[rows], rows, found.boxes[rows], rows < 0)], state.generator(-2)
         for label, name in enumerate(state.model.classes):
-            truth = [positive_boxes(sample, name) for sample in samples]
+            truth, mirror = [positive_boxes(sample, name) for sample in samples], may_mirror(state, label)
             images = torch.arange(len(truth)).repeat_interleave(torch.tensor(list(map(len, truth))))[: self.objects]
             centres, sizes = centres_and_sizes(torch.cat(truth)[: self.objects])
             for copy in range(1 + self.jitter):
                 shift, resize = torch.randn(2, *sizes.shape, generator=rng) * (copy > 0)
                 boxes, every = around(centres + sizes * SHIFT * shift, sizes * (RESIZE * resize).exp()), images * 0
-                pieces.append((images, every + label, every - 1, boxes, every + copy % 2 > 0))
+                pieces.append((images, every + label, every - 1, boxes, every + mirror * (copy % 2) > 0))
         examples = _Boxes(*map(torch.cat, zip(*pieces, strict=True)))
-        return _Boxes(*(column[examples.images.argsort(stable=True)] for column in examples))
+        return examples.take(examples.images.argsort(stable=True))
 
 
 def _describe(

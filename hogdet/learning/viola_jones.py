@@ -21,6 +21,7 @@ from hogdet.learning.rectangles import all_features, contrast_of, levels_of
 from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import SMALL_QUANTILE, box_sizes, category_of
 from hogdet.learning.state import Run, Stage
+from hogdet.learning.symmetry import may_mirror
 from hogdet.learning.validation import folds_of
 from hogdet.models.viola_jones import BoostedCascade, ViolaJones, margin_of
 from hogdet.ops import ranks
@@ -79,14 +80,15 @@ class BoostCascades(Stage):
         background = [number for number in range(state.originals) if number not in held_out]
         while state.round < len(state.model.classes):
             label, cascade = state.round, state.model.cascades[state.round]
-            positives, checks = (self._positives(state, label, numbers) for numbers in (training, checking))
+            mirror = may_mirror(state, label)
+            positives, checks = (self._positives(state, label, numbers, mirror) for numbers in (training, checking))
             if not len(positives):  # a class that is only in the held-out images
                 positives, checks = checks, positives
             if not len(positives):
                 raise HogdetError(f"no window with any contrast fits a box of {state.model.classes[label]!r}")
             rectangles, weights = (column.to(positives.device) for column in all_features(cascade.window))
             while len(cascade.ends) < self.stages and max(cascade.stage_sizes(), default=0) < self.stumps:
-                negatives = self._negatives(state, label, background)
+                negatives = self._negatives(state, label, background, mirror)
                 if len(negatives) <= (FEW_NEGATIVES if len(cascade.ends) else 0):
                     break
                 drawn = torch.randperm(len(weights), generator=state.generator(-len(cascade.ends)))[: self.features]
@@ -108,7 +110,7 @@ class BoostCascades(Stage):
     def work(self, state: Run) -> int:
         return self.stages * len(state.model.classes) * min(state.originals, 5 * MINED_IMAGES)
 
-    def _positives(self, state: Run, label: int, numbers: list[int]) -> Tensor:
+    def _positives(self, state: Run, label: int, numbers: list[int], mirror: bool) -> Tensor:
         """uint8 `[N, h, w]` the windows that a scan has nearest to each box, at the two nearest levels."""
         model, window = state.model, state.model.cascades[label].window
 
@@ -119,24 +121,25 @@ class BoostCascades(Stage):
             wanted = [[near for near in (step, step + 1) if near in scanned] for step in steps]
             pyramid = GreyPyramid(image, itertools.chain(*wanted), model.scale_factor)
             places = [
-                pyramid.near(x, y, step, window)
+                place
                 for (x, y), some in zip(centres.tolist(), wanted, strict=True)
                 for step in some
+                for place in pyramid.near(x, y, step, window)
             ]
-            return pyramid.pixels(torch.tensor([*itertools.chain(*places)], dtype=torch.int64).to(image.device), window)
+            return pyramid.pixels(torch.tensor(places, dtype=torch.int64, device=image.device), window)
 
         numbers = [number for number in numbers if model.classes[label] in state.samples[number].labels]
         windows = torch.cat([_none(state, window), *state.each(cut, numbers[: self.positives])])
-        windows = torch.cat([windows, *([] if state.settings.symmetry == "none" else [windows.flip(2)])])
+        windows = torch.cat([windows, windows.flip(2)]) if mirror else windows
         windows = windows[contrast_of(windows) > 0]
         return windows[torch.randperm(len(windows), generator=state.generator(-1))[: self.positives]]
 
-    def _negatives(self, state: Run, label: int, numbers: list[int]) -> Tensor:
+    def _negatives(self, state: Run, label: int, numbers: list[int], mirror: bool) -> Tensor:
         """Background windows that pass the cascade so far, from the next images in turn."""
         cascade, found = state.model.cascades[label], []
         start, quota = len(cascade.ends) * MINED_IMAGES, math.ceil(self.negatives / min(len(numbers), MINED_IMAGES))
         for chunk in chunks([numbers[(start + n) % len(numbers)] for n in range(len(numbers))], MINED_IMAGES):
-            mine = state.each(partial(_mine, state, label, quota), ranks.share(chunk))
+            mine = state.each(partial(_mine, state, label, quota, mirror), ranks.share(chunk))
             found += ranks.pool(mine, _none(state, cascade.window))
             if sum(map(len, found)) >= self.negatives:
                 break
@@ -190,12 +193,12 @@ def _none(state: Run, window: tuple[int, int]) -> Tensor:
     return torch.zeros(0, *window, dtype=torch.uint8, device=state.model.device)
 
 
-def _mine(state: Run, label: int, quota: int, number: int, image: Tensor) -> Tensor:
-    """Up to `quota` of an image's false positives, in it and in its mirror image, down to half the usual size."""
+def _mine(state: Run, label: int, quota: int, mirror: bool, number: int, image: Tensor) -> Tensor:
+    """Up to `quota` of an image's false positives, and its `mirror` image's, down to half the usual size."""
     model, sample, cascade, found = state.model, state.samples[number], state.model.cascades[label], []
     steps, rng = model.steps(label, image.shape[1:]), state.generator(number * 1000 + len(cascade.ends))
     steps = range(max(steps.start - round(model.interval), min(steps.start, 0)), steps.stop)
-    for mirrored in (False, True):
+    for mirrored in (False, True)[: 1 + mirror]:
         pyramid = GreyPyramid(image.flip(2) if mirrored else image, steps, model.scale_factor)
         positions = cascade(pyramid.plane, pyramid.levels(steps))[0]
         if len(positions) > 8 * quota:

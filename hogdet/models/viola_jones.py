@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from hogdet.errors import HogdetError
 from hogdet.features.grey import GreyPyramid
 from hogdet.models.base import Model, Tensors
 from hogdet.models.categories import Category
@@ -122,6 +123,8 @@ class ViolaJones(Model):
     @property
     def interval(self) -> float:
         """Levels in an octave."""
+        if not 1.01 <= self.scale_factor <= 2:
+            raise HogdetError(f"scale_factor={self.scale_factor} is outside 1.01..2")
         return 1 / math.log2(self.scale_factor)
 
     def steps(self, label: int, size: Sequence[int]) -> range:
@@ -148,7 +151,7 @@ class ViolaJones(Model):
 
     def check(self) -> None:
         super().check()
-        require(1.01 <= self.scale_factor <= 2, "scale_factor")
+        require(self.interval >= 1, "scale_factor")
         require(len(self.cascades) == len(self.categories), "list of classes")
         for cascade in self.cascades:
             cascade.check()

@@ -172,8 +172,9 @@ def test_defaults_follow_the_boxes(count, sizes, canvas, roots, scales):
     assert metrics(model, shapes(4, sizes, canvas, seed=1))["f1"] > 0.85
 
 
-def test_classes_that_are_each_other_s_mirror_image_are_told_apart():
-    model = hogdet.fit(shapes(44, [(60, 60)], (100, 120), wedge=True), features="hog")
+@pytest.mark.parametrize("name", ["latent_svm", "viola_jones", "hough", "two_stage"])
+def test_classes_that_are_each_other_s_mirror_image_are_told_apart(quick, name):
+    model = hogdet.fit(shapes(44, [(60, 60)], (100, 120), wedge=True), **quick.get(name, {"features": "hog"}))
     assert metrics(model, shapes(10, [(60, 60)], (100, 120), seed=1, wedge=True))["f1"] > 0.9
 
 

@@ -19,6 +19,10 @@ BAND = 96  # rows in one piece of work; even, so that strides carry on
 ALONE = 2  # so few windows are quicker one at a time
 SUMS, TILTED, SQUARES = range(3)
 
+# Each node's twelve offsets into the tables, its three weights and its split, and its branch; room to note which
+# branches were taken; and the stages' ends and thresholds.
+Cascade = tuple[Array, Array, Array, Array, Array, Array]
+
 
 @helper
 def _tap(index: int, old: int, size: int) -> tuple[int, int, int]:
@@ -41,13 +45,8 @@ def _sample(queue: Array, arguments: tuple[Array, Array]) -> None:
             taps[x, 0], taps[x, 1], taps[x, 2] = _tap(x, columns, width)
         for y in range(height):
             first, second, share = _tap(y, rows, height)
-            upper, lower, out, near, far = (
-                plane[first],
-                plane[second],
-                plane[top + y],
-                np.uint16(256 - share),
-                np.uint16(share),
-            )
+            upper, lower, out = plane[first], plane[second], plane[top + y]
+            near, far = np.uint16(256 - share), np.uint16(share)
             for x in range(columns):
                 blended[x] = upper[x] * near + lower[x] * far
             for x in range(width):
@@ -101,7 +100,7 @@ def _integrate_tilted(pixels: Array, width: int, step: int, table: Array, diagon
 
 
 def _stage_of(lanes: int) -> tuple[Any, Any]:
-    """Functions of so many neighbouring windows: the sum of a rectangle, and that of a stage's trees."""
+    """Functions of so many neighbouring windows: the sum of a rectangle, and the margin at a stage."""
 
     @helper
     def rectangle(tables: Array, at: int, offsets: Array, k: int) -> Any:
@@ -109,19 +108,11 @@ def _stage_of(lanes: int) -> tuple[Any, Any]:
         return ends - load(tables, at + offsets[k + 1], lanes) - load(tables, at + offsets[k + 2], lanes)
 
     @helper
-    def stage(
-        tables: Array,
-        at: int,
-        factors: Any,
-        offsets: Array,
-        numbers: Array,
-        branches: Array,
-        taken: Array,
-        first: int,
-        end: int,
-    ) -> Any:
+    def stage(tables: Array, at: int, factors: Any, cascade: Cascade, number: int) -> Any:
+        offsets, numbers, branches, taken, ends, thresholds = cascade
+        first = ends[number - 1] if number else 0
         sums = zero = splat(np.float32(0), lanes)
-        for n in range(np.uint64(first), np.uint64(end)):
+        for n in range(np.uint64(first), np.uint64(ends[number])):
             theirs, own = offsets[n], numbers[n]
             values = cast(rectangle(tables, at, theirs, 0), np.float32) * own[0]
             values = values + cast(rectangle(tables, at, theirs, 4), np.float32) * own[1]
@@ -136,7 +127,7 @@ def _stage_of(lanes: int) -> tuple[Any, Any]:
                 store(taken, slot + lanes, reached - left)
                 leaves = leaves * reached
             sums = sums + leaves
-        return sums
+        return sums - thresholds[number]
 
     return rectangle, stage
 
@@ -145,57 +136,42 @@ def _stage_of(lanes: int) -> tuple[Any, Any]:
 
 
 @helper
-def _scan_row(
-    tables: Array, start: int, count: int, area: int, cascade: tuple[Any, ...], factors: Array, margins: Array
+def _begin_row(
+    tables: Array, start: int, count: int, area: int, cascade: Cascade, factors: Array, margins: Array
 ) -> None:
-    """Leave `factors` above zero, and the `margins`, for those of a row's `count` windows that pass."""
-    offsets, numbers, branches, taken, ends, thresholds = cascade
+    """Leave `factors` above zero, and the `margins`, for those of a row's `count` windows that pass the first stage."""
+    inside, stages = cascade[0][-1], len(cascade[4])
     for x in range(0, count, WORDS):
-        sums = cast(_rectangles(tables, start + x, offsets[-1], 0), np.int64)
-        spread = cast(_rectangles(tables, start + x, offsets[-1], 4), np.int64) * area - sums * sums
+        sums = cast(_rectangles(tables, start + x, inside, 0), np.int64)
+        spread = cast(_rectangles(tables, start + x, inside, 4), np.int64) * area - sums * sums
         steep = where(spread > (LEAST_DEVIATION * area) ** 2, splat(np.float32(1), WORDS), 0)
         theirs = steep / sqrt(cast(where(spread > 0, spread, 1), np.float32))
         store(factors, x, theirs)
-        store(margins, x, theirs * 0)
-        if len(ends) and total(steep):
-            store(
-                margins,
-                x,
-                _stage_together(tables, start + x, theirs, offsets, numbers, branches, taken, 0, ends[0])
-                - thresholds[0],
-            )
+        store(
+            margins, x, _stage_together(tables, start + x, theirs, cascade, 0) if stages and total(steep) else steep * 0
+        )
     after_failure = False
     for x in range(count):
         failed = (margins[x] < -STAGE_SLACK) & (factors[x] > 0) & (not after_failure)
         factors[x] *= not (failed | after_failure)
         after_failure = failed
     factors[count : count + WORDS] = 0
+
+
+@helper
+def _finish_row(tables: Array, start: int, count: int, cascade: Cascade, factors: Array, margins: Array) -> None:
+    """The same for the other stages."""
+    stages = len(cascade[4])
     for x in range(0, count, WORDS):
         theirs, stage = load(factors, x, WORDS), 1
-        while stage < len(ends) and total(where(theirs > 0, splat(np.float32(1), WORDS), 0)) > ALONE:
-            found = (
-                _stage_together(
-                    tables, start + x, theirs, offsets, numbers, branches, taken, ends[stage - 1], ends[stage]
-                )
-                - thresholds[stage]
-            )
+        while stage < stages and total(where(theirs > 0, splat(np.float32(1), WORDS), 0)) > ALONE:
+            found = _stage_together(tables, start + x, theirs, cascade, stage)
             theirs, stage = where(found < -STAGE_SLACK, theirs * 0, theirs), stage + 1
             store(margins, x, found)
         store(factors, x, theirs)
         for one in range(x, x + WORDS):
-            for later in range(stage, len(ends) if factors[one] > 0 else 0):
-                alone = _stage_alone(
-                    tables,
-                    start + one,
-                    load(factors, one, 1),
-                    offsets,
-                    numbers,
-                    branches,
-                    taken,
-                    ends[later - 1],
-                    ends[later],
-                )
-                margins[one] = total(alone) - thresholds[later]
+            for later in range(stage, stages if factors[one] > 0 else 0):
+                margins[one] = total(_stage_alone(tables, start + one, load(factors, one, 1), cascade, later))
                 if margins[one] < -STAGE_SLACK:
                     factors[one] = 0
                     break
@@ -219,16 +195,15 @@ def _scan(queue: Array, arguments: tuple[Any, ...]) -> None:
         top, last, columns, step = level[0], level[1] - height, level[2], level[3]
         for band in range(0, last + 1 if step and columns >= width else 0, BAND):
             if piece == mine:
-                pixels, count = (
-                    plane[top + band : top + min(band + BAND - 1, last) + height],
-                    (columns - width) // step + 1,
-                )
+                pixels = plane[top + band : top + min(band + BAND - 1, last) + height]
+                count = (columns - width) // step + 1
                 _integrate(pixels, columns, step, tables)
                 if tilted:
                     _integrate_tilted(pixels, columns, step, tables[TILTED], diagonals)
                 cascade = offsets[step - 1], numbers, branches, taken, ends, thresholds
                 for y in range(0, len(pixels) - height + 1, step):
-                    _scan_row(tables, y * stride, count, (height - 2) * (width - 2), cascade, factors, margins)
+                    _begin_row(tables, y * stride, count, (height - 2) * (width - 2), cascade, factors, margins)
+                    _finish_row(tables, y * stride, count, cascade, factors, margins)
                     for x in range(count):
                         if factors[x] > 0:
                             slot = take(used)
