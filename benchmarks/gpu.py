@@ -3,13 +3,15 @@
 from functools import partial
 
 import torch
-from fixtures import Setup, models, photos, voc_models
+from fixtures import Setup, metrics, models, photos, run, voc_models
 from timing import race, table, verdict
 from torch import Tensor
 
+from hogdet.cli.report import scored
 from hogdet.features import named
 from hogdet.features.layout import Layout
 from hogdet.features.pyramid import Pyramid
+from hogdet.ops.devices import free_memory
 from hogdet.ops.filters import filter_responses
 
 GPU_IMAGES_A_SECOND = {"LBP+LTP+HOG root": 2000, "VOC bicycle, 6 roots x 8 parts": 400, "20 VOC classes": 100}
@@ -28,6 +30,19 @@ def gpu(setup: Setup) -> str:
         rates.append([name, f"{64 / batched:.0f}", f"{least}: {verdict(64 / batched >= least)}", f"{single * 1e3:.1f}"])
     header = ["model", "images a second", "at least", "ms for one image"]
     return table("Throughput", "64 images of 640x480, on the device.", header, rates) + "\n" + floors(images[:16])
+
+
+def voc2007(setup: Setup) -> str:
+    if setup.device.type != "cuda" or not setup.voc:
+        return ""
+    memory = free_memory(setup.device) / 1e9
+    sizes = f"cache_memory_gb={min(memory / 2, 32):.0f}", f"image_memory_gb={min(memory / 4, 16):.0f}"
+    overrides = "experiment=voc2007_parts", f"dataset.root={setup.voc}", "rescore=context", "coco=false", *sizes
+    found = metrics(run(setup, "voc2007", *overrides))
+    plain, seconds = found["test"]["without_context"], found["train_seconds"]
+    rows = [[name, f"{own['ap11']:.1f}", f"{context['ap11']:.1f}"] for name, context, own in scored(found["test"])]
+    note = f"Trained in {seconds:.0f} s. A mean of 38.0 in 900 s: {verdict(plain['ap11'] >= 38 and seconds <= 900)}."
+    return table("VOC2007", note, ["class", "11-point AP", "with context"], rows)
 
 
 def floors(images: list[Tensor]) -> str:

@@ -20,7 +20,8 @@ from hogdet.ops.devices import choose_device
 _ALL = (
     *(detecting.correctness, training.experiments, detecting.detection, detecting.sizes, detecting.many_classes),
     *(detecting.features, detecting.methods, kinds.kinds, kinds.cascades, kinds.exported),
-    *(training.commands, training.ranks, training.defaults, training.faces, training.growth, gpu.gpu),
+    *(training.commands, training.ranks, training.defaults, training.faces, training.growth),
+    *(gpu.gpu, gpu.voc2007),
 )
 SECTIONS = {section.__name__: section for section in _ALL}
 
@@ -30,7 +31,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with inria/, bccd/, faces/, uiuc-cars/ and voc-release5/")
     parser.add_argument("--device")
     parser.add_argument("--runs", type=Path, default=ROOT / "outputs/benchmarks", help="trained models are kept here")
-    parser.add_argument("--voc", type=Path, help="VOC2007, for the 20-class timing")
+    parser.add_argument("--voc", type=Path, help="VOC2007, for the 20-class timing and, on a GPU, training")
     parser.add_argument("--voc-models", type=Path, help="voc-release5's 20 .mat files, for the same")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, help="print these sections, and write no file")
     options = parser.parse_args()

@@ -3,3 +3,5 @@ defaults:
   - voc2007_roots
   - override /model: two_stage
   - override /recipe: two_stage
+
+J: 6

@@ -65,10 +65,8 @@ class LQP(LocalPattern):
         tables, mirrors = torch.zeros(0), torch.arange(words)
         if codebook is not None:
             stored = _checked(codebook, (len(rules), words, len(comparisons)), -STEPS if coding == "ternary" else 0)
-            codebook, mirrors = (
-                stored.tolist(),
-                torch.stack([mirror_pairs(half, space.reflect(half)) for half in stored]),
-            )
+            codebook = stored.tolist()
+            mirrors = torch.stack([mirror_pairs(half, space.reflect(half)) for half in stored])
             tables = space.tables(stored, mirrors)
         own = {"geometry": geometry, "diameter": diameter, "centre_symmetric": centre_symmetric, "coding": coding}
         own |= {"threshold": threshold, "words": words, "learn_on": learn_on, "codebook": codebook}

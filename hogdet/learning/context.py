@@ -38,7 +38,7 @@ class RescoreInContext(Stage):
         return min(self.images, state.originals)
 
     def conclude(self, model: Model, samples: list[Sample], groups: list[dict[str, Tensor]]) -> None:
-        samples = [samples[number] for number in groups[0]["scanned"].tolist()]
+        samples = [samples[number] for number in max((kept["scanned"] for kept in groups), key=len).tolist()]
         if not (found := as_detections(groups)):
             return
         rows = [clues(one, sample.size, len(model.classes)) for one, sample in zip(found, samples, strict=True)]

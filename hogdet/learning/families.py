@@ -36,7 +36,7 @@ class Family:
 FAMILIES = {
     "latent_svm": Family("default"),
     "haar_svm": Family("haar_svm", {"features": "haar", "parts": 0}),
-    "two_stage": Family("two_stage", {"features": "hog", "parts": 0}),
+    "two_stage": Family("two_stage", {"features": "hog", "parts": 0, "J": 6.0}),
     "viola_jones": Family(
         "viola_jones", {"measure": "iou", "overlap": 1.0}, blank_cascades, (*_COMMON, "negatives", "image_memory_gb")
     ),

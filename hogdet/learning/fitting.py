@@ -116,6 +116,5 @@ def refit(state: State, labels: Iterable[int] | None = None, tolerance: float = 
         message = "  %s: objective %.4f; cache of %d positives and %d negatives; %d support vectors"
         name, figures = state.model.classes[label], totals.tolist()
         kinds = "objective", "positives", "negatives", "support_vectors"
-        log.info(
-            message, name, *figures, extra={"scalars": {f"{k}/{name}": v for k, v in zip(kinds, figures, strict=True)}}
-        )
+        scalars = {f"{kind}/{name}": figure for kind, figure in zip(kinds, figures, strict=True)}
+        log.info(message, name, *figures, extra={"scalars": scalars})

@@ -45,9 +45,8 @@ class Plan:
             small = int((sizes.prod(1) < height * width * SMALLEST**2).sum())
             shapes = "a window of {:.0f}x{:.0f} pixels".format(*model.windows(label)[0])
             if isinstance(model, Detector):
-                shapes = (
-                    f"roots of {', '.join('{}x{}'.format(*c.size) for c in model.components if c.label == label)} cells"
-                )
+                roots = ("{}x{}".format(*c.size) for c in model.components if c.label == label)
+                shapes = f"roots of {', '.join(roots)} cells"
             lines += [
                 f"{category.name}: {len(sizes) - small} boxes; ignoring {difficult} difficult and {small} too small",
                 f"  {shapes}; max_scale={category.max_scale:.2f}, "

@@ -43,15 +43,12 @@ def contrast_of(windows: Tensor) -> Tensor:
 
 def levels_of(windows: Tensor, rectangles: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """uint8 `[F, N]` features of uint8 `[N, h, w]` windows, and the `[F]` values of level 0 and of one level more."""
-    centred = windows - windows.float().mean(
-        (1, 2), keepdim=True
-    )  # no feature sees it, and floats stay exact for longer
+    # No feature sees the mean, and without it the sums lose less to rounding.
+    centred = windows - windows.float().mean((1, 2), keepdim=True)
     table = (integral(centred).flatten(1) * contrast_of(windows)[:, None]).T.contiguous()
     x, y = corners(rectangles).flatten(1, 2).unbind(2)
-    places, factors = (
-        y * (windows.shape[2] + 1) + x,
-        (weights[..., None] * weights.new_tensor([1, -1, -1, 1])).flatten(1),
-    )
+    places = y * (windows.shape[2] + 1) + x
+    factors = (weights[..., None] * weights.new_tensor([1, -1, -1, 1])).flatten(1)
     levels, lows, steps = windows.new_empty(len(places), len(windows)), [], []
     for out, some, theirs in zip(*(t.split(_AT_ONCE) for t in (levels, places, factors)), strict=True):
         values = F.embedding_bag(some, table, per_sample_weights=theirs, mode="sum")

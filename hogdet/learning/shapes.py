@@ -38,11 +38,8 @@ def blank_detector(
 
     It has the features of the one that it is `like`, or else new ones.
     """
-    features, part_features = (
-        (like.features, like.part_features)
-        if like
-        else (named(name, settings.cell, **settings.patterns) for name in (settings.features, settings.part_features))
-    )
+    new = (named(name, settings.cell, **settings.patterns) for name in (settings.features, settings.part_features))
+    features, part_features = (like.features, like.part_features) if like else new
     symmetry = settings.symmetry or "pair"
     if not (features.can_mirror and part_features.can_mirror):
         symmetry = "none"

@@ -16,7 +16,7 @@ class Centred:
     """Some columns of a problem's features, less their mean, as a matrix that is only multiplied."""
 
     def __init__(self, problem: Problem, columns: slice = slice(None)) -> None:
-        self._problem, self._columns, self._rows, self._index = problem, columns, problem.rows, problem.index
+        self._rows, self._index = problem.rows, problem.index
         if problem.rows[:0, columns].shape[1] < problem.rows.shape[1]:
             self._rows = problem.rows[:, columns][problem.index]
             self._index = torch.arange(len(problem.index), device=problem.index.device)

@@ -30,10 +30,9 @@ def settle_symmetry(state: State, label: int) -> None:
         return
     turned, shared = zip(*(_sides(state, component) for component in components), strict=True)
     if symmetry is None:
-        paired = sum(map(len, turned)) >= PAIR_BOXES * state.versions(label) and (
-            max(shared) > LOPSIDED or len(components) > 1
-        )
-        symmetry = "none" if _one_way(turned, shared, state.versions(label)) else "pair" if paired else "folded"
+        versions, sided = state.versions(label), max(shared) > LOPSIDED or len(components) > 1
+        paired = sided and sum(map(len, turned)) >= PAIR_BOXES * versions
+        symmetry = "none" if _one_way(turned, shared, versions) else "pair" if paired else "folded"
         log.info("  %s: symmetry=%s", state.model.classes[label], symmetry)
     for component, some in zip(components, turned, strict=True):
         component.symmetry = symmetry

@@ -5,7 +5,6 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from hogdet.data import Sample, from_torch
 from hogdet.data.loading import Loader
 from hogdet.errors import HogdetError
+from hogdet.features import Feature
 from hogdet.learning import cascade, checkpoints, recipes
 from hogdet.learning.codebook import learn_codebooks
 from hogdet.learning.copies import with_copies
@@ -96,15 +96,12 @@ def train(planned: Plan, stages: Sequence[Stage], folder: Path | None = None, **
 
 
 def _with_codebooks(blank: Model, samples: list[Sample], settings: Settings) -> Model:
-    blank = copy.deepcopy(blank)
-    if isinstance(blank, Detector):
-        learn = partial(
-            learn_codebooks, samples=samples, classes=blank.classes, seed=settings.seed, device=blank.device
-        )
-        blank.features = learn(blank.features)
-        blank.part_features = (
-            blank.features if settings.part_features == settings.features else learn(blank.part_features)
-        )
+    def learned(features: Feature) -> Feature:
+        return learn_codebooks(features, samples, blank.classes, settings.seed, blank.device)
+
+    if isinstance(blank := copy.deepcopy(blank), Detector):
+        blank.features, same = learned(blank.features), settings.part_features == settings.features
+        blank.part_features = blank.features if same else learned(blank.part_features)
     return blank
 
 

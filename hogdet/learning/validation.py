@@ -110,22 +110,23 @@ def held_out_detections(state: Run, most: int) -> Candidates:
             scanned += numbers
             found += state.map(partial(detect, model), ranks.share(numbers))
         pooled, order = _pooled(found), torch.tensor(sorted(scanned), dtype=torch.int64)
-        pooled = pooled._replace(images=torch.searchsorted(order, pooled.images)).take(
-            pooled.images.argsort(stable=True)
-        )
+        pooled = pooled.take(pooled.images.argsort(stable=True))
+        pooled = pooled._replace(images=torch.searchsorted(order, pooled.images))
         state.kept |= {**pooled._asdict(), "scanned": order, "classes": torch.tensor(len(categories))}
-    return Candidates(*(state.kept[name] for name in Candidates._fields))
+    return _table(state.kept)
+
+
+def _table(kept: dict[str, Tensor]) -> Candidates:
+    return Candidates(*(kept[name] for name in Candidates._fields))
 
 
 def as_detections(groups: Sequence[dict[str, Tensor]]) -> list[Detections]:
     """Each scanned image's `held_out_detections` by all the groups of classes."""
     pieces, classes = [], 0
     for kept in groups:
-        pieces.append(
-            Candidates(*(kept[name] for name in Candidates._fields))._replace(labels=kept["labels"] + classes)
-        )
+        pieces.append(_table(kept)._replace(labels=kept["labels"] + classes))
         classes += int(kept["classes"])
-    return by_image(Candidates.joined(pieces), [Category("")] * classes, len(groups[0]["scanned"]))
+    return by_image(Candidates.joined(pieces), [Category("")] * classes, max(len(kept["scanned"]) for kept in groups))
 
 
 def _models(

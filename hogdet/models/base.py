@@ -18,6 +18,7 @@ from hogdet.ops.devices import batches, upload
 from hogdet.ops.workers import ahead, side_by_side
 
 MAX_SCANNED_PIXELS = 200_000_000  # in an image, once it is enlarged by `max_scale`
+RECONSIDERED = 300  # boxes of a class in an image that the last stages get, at least
 
 Tensors = dict[str, dict[str, Any]]  # a state dict, as each submodule's path and then its tensors by name
 
@@ -123,10 +124,12 @@ class Model(nn.Module):
         thresholds = [(self.score_thresh - c.offset) / c.gain for c in self.categories]
         limit = self.detections_per_img
         if self.verifier or self.context:  # they may promote any box above the floor
-            thresholds, limit = [FLOOR if least > -math.inf else least for least in thresholds], max(limit, 300)
-        found = (
-            best(one, self.score_thresh, self.detections_per_img) for one in self._detect(images, thresholds, limit)
-        )
+            thresholds, limit = (
+                [FLOOR if least > -math.inf else least for least in thresholds],
+                max(limit, RECONSIDERED),
+            )
+        every = self._detect(images, thresholds, limit)
+        found = (best(one, self.score_thresh, self.detections_per_img) for one in every)
         return [{name: upload(field, self.device) for name, field in one.items()} for one in found]
 
     def detect_all(self, images: Tensor | list[Tensor]) -> list[Detections]:

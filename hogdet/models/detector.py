@@ -14,15 +14,16 @@ from hogdet.models.categories import Category
 from hogdet.models.checks import MAX_COMPONENTS, MAX_INTERVAL, require
 from hogdet.models.component_checks import check_component
 from hogdet.models.components import Component, Parts, Regressor, Screen
-from hogdet.models.postprocess import FLOOR, Candidates, Detections
+from hogdet.models.postprocess import FLOOR, Candidates, Detections, best_in_groups
 from hogdet.models.refinement import gather, rescore
 from hogdet.models.rescorers import Rescorer
-from hogdet.models.scan import Scan
+from hogdet.models.scan import Scan, Windows
 from hogdet.models.templates import Templates
 from hogdet.models.tracing import traced
 from hogdet.ops.devices import upload
 from hogdet.ops.workers import LARGE_PIXELS
 
+FLOOD, FLOOD_KEPT = 2000, 500  # windows of one root in one image
 _ATTACHMENTS = {"parts": Parts, "screen": Screen, "rescorer": Rescorer, "regressor": Regressor}
 
 
@@ -63,9 +64,13 @@ class Detector(Templates):
         self, images: list[Tensor], levels: list[tuple[int, int]], thresholds: Sequence[float], part_count: int
     ) -> Candidates:
         scan = Scan(self, images, levels, self.interval)
-        windows = scan.score(scan.everywhere(), cascade=self.cascade and min(thresholds) > -math.inf)
-        windows = [rescore(scan, w[w.scores > min(thresholds[w.component.label], FLOOR)], FLOOR) for w in windows]
-        return gather(scan, windows, part_count)
+        everywhere, found = scan.everywhere(), []
+        scored = scan.score(everywhere, cascade=self.cascade and min(thresholds) > -math.inf)
+        for every, windows in zip(everywhere, scored, strict=True):
+            least = min(thresholds[windows.component.label], FLOOR)
+            windows = windows[windows.scores > least]
+            found.append(rescore(scan, _unflooded(scan, windows, every) if least == FLOOR else windows, FLOOR))
+        return gather(scan, found, part_count)
 
     @torch.no_grad()
     def traced(self, image: Tensor) -> Detections:
@@ -114,3 +119,17 @@ class Detector(Templates):
         require({c.label for c in self.components} == set(range(len(self.categories))), "list of classes")
         for component in self.components:
             check_component(component, self)
+
+
+def _unflooded(scan: Scan, windows: Windows, every: Windows) -> Windows:
+    """Of the `windows` that are above the floor, just the best in any image where most of `every` window are.
+
+    A root that cannot tell its objects from background learns to score about -1 everywhere.
+    """
+    if len(windows) <= FLOOD:
+        return windows
+    images, totals = scan.image[windows.grids], scan.image[every.grids].bincount()
+    flooded = images.bincount(minlength=len(totals)) > (totals // 2).clamp(min=FLOOD)
+    if not flooded.any():
+        return windows
+    return windows[best_in_groups([windows.scores], [images], FLOOD_KEPT)[0] | ~flooded[images]]

@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.ops.cells import vote, write_features
+from hogdet.ops.cells import write_features
 from hogdet.ops.dispatch import primitive
+from hogdet.ops.voting import vote
 
 DIRECTIONS = 18
 SLOPE_BITS = 12

@@ -20,10 +20,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.ops.cells import vote, write_features
+from hogdet.ops.cells import write_features
 from hogdet.ops.dispatch import primitive
 from hogdet.ops.gradients import MAGNITUDE_STEPS, capped_by_block, strongest_gradient
 from hogdet.ops.tables import values_of
+from hogdet.ops.voting import vote
 
 ONE_BITS = 7
 ONE = 1 << ONE_BITS

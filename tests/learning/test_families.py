@@ -3,6 +3,7 @@
 import copy
 import errno
 import os
+from dataclasses import replace
 
 import pytest
 import torch
@@ -86,6 +87,14 @@ def test_context_learns_from_a_class_in_another_group():
         return after["scores"][after["labels"] == 0]
 
     assert rider_given(3.0) > 2 and rider_given(-3.0) < -2
+
+
+def test_context_copes_with_a_group_that_has_no_held_out_images(scenes):
+    rare = replace(scenes.train[0], boxes=torch.tensor([[10.0, 10, 80, 80]]), labels=("a rarity",))
+    samples = [replace(rare, difficult=torch.tensor([False]), crowd=torch.tensor([False])), *scenes.train[1:12]]
+    stages = [Initialise(200), RescoreInContext()]
+    model = hogdet.fit(samples, stages=stages, features="hog", cache_size=600, cache_memory_gb=0)
+    assert model.classes[0] == "a rarity" and torch.equal(model.context.weights[0], torch.eye(16)[0])
 
 
 def test_merged_models_keep_their_later_stages(models, scenes):

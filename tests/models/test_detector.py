@@ -183,6 +183,16 @@ def test_a_mirrored_pair_scores_a_mirrored_image_alike(images):
     torch.testing.assert_close(plain.scores.sort().values, mirrored.scores.sort().values, atol=0.01, rtol=0)
 
 
+def test_a_root_that_scores_minus_one_everywhere_does_not_flood_the_results(images):
+    torch.manual_seed(0)
+    model = random_model("pair", 0)
+    (component,) = model.components
+    component.set_weights(component.weights() / 100, torch.tensor(-1.0))
+    found = model.candidates(images[:2], [-1.1])
+    assert found.images.bincount().tolist() == [2 * detector.FLOOD_KEPT] * 2
+    assert found.margins.max() == model.candidates(images[:2], [-math.inf]).margins.max()
+
+
 def test_merged_models_find_what_each_finds(trained, images):
     other = copy.deepcopy(trained)
     for category in other.categories:
