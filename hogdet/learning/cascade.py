@@ -10,7 +10,7 @@ from torch import Tensor
 from hogdet.learning import mining
 from hogdet.learning.cache import MOVES
 from hogdet.learning.examples import over_objects, revisit
-from hogdet.learning.fitting import first_C, passing, refit
+from hogdet.learning.fitting import FINE, first_C, passing, refit
 from hogdet.learning.latent import Objects
 from hogdet.learning.stages import Mine
 from hogdet.learning.state import Stage, State, plain_svm
@@ -56,7 +56,8 @@ class AddScreens(Stage):
 class Cascade(Stage):
     """Lower each screen's threshold to pass all but a `quantile` of the training objects.
 
-    Parts get their thresholds whenever they are solved, so that mining and detection see the same windows.
+    Mining must follow: the model has met no negatives among the windows that this lets in, and may have learned to
+    like them from the few positives there. Parts get their thresholds whenever they are solved, for the same reason.
     """
 
     quantile: float = 0.01
@@ -69,6 +70,21 @@ class Cascade(Stage):
 
     def work(self, state: State) -> int:
         return super().work(state) if any(c.screen is not None for c in state.model.components) else 0
+
+
+@dataclass
+class MineAgain(Stage):
+    """Mine up to `images` more images, if there are screens, whose thresholds may have dropped."""
+
+    images: int = 2500
+
+    def __call__(self, state: State) -> None:
+        if self.work(state):
+            Mine(self.images)(state)
+            refit(state, tolerance=FINE)
+
+    def work(self, state: State) -> int:
+        return Mine(self.images).work(state) if any(c.screen is not None for c in state.model.components) else 0
 
 
 Test = Screen | Parts

@@ -4,7 +4,7 @@ The empty places are for the thesis's other methods, which `METHODS` and `RESCOR
 """
 
 from hogdet.learning.calibration import Calibrate, ChooseC
-from hogdet.learning.cascade import AddScreens, Cascade
+from hogdet.learning.cascade import AddScreens, Cascade, MineAgain
 from hogdet.learning.context import RescoreInContext
 from hogdet.learning.hough import LearnVotes, LearnWords
 from hogdet.learning.parts import AddParts, ReviewParts, TrainParts
@@ -25,13 +25,7 @@ def _calibrate(**more: Stage) -> Recipe:
 
 
 def _finish() -> Recipe:
-    return {
-        "late_method": None,
-        "regress": RegressBoxes(),
-        "cascade": Cascade(),
-        "rescore": None,
-        **_calibrate(),
-    }
+    return {"late_method": None, "regress": RegressBoxes(), "rescore": None, **_calibrate()}
 
 
 def _screens() -> Recipe:
@@ -53,29 +47,28 @@ def _roots() -> Recipe:
 
 
 def _parts(rounds: int, images: int) -> Recipe:
-    return {
-        "parts": AddParts(),
-        "train_parts": TrainParts(rounds, images),
-        "mine_all": Mine(),
-        "review_parts": ReviewParts(),
-    }
+    return {"parts": AddParts(), "train_parts": TrainParts(rounds, images)}
 
 
 def default() -> Recipe:
     """Latent roots, with parts where they are asked for or seem to pay."""
-    return {**_roots(), **_parts(3, 150), **_finish()}
+    last = {"cascade": Cascade(), "mine_all": Mine(), "review_parts": ReviewParts()}
+    return {**_roots(), **_parts(3, 150), **last, **_finish()}
 
 
 def thorough() -> Recipe:
     """More rounds, which mixtures and parts on hard classes repay."""
-    more = {"mine_3": Mine(400), "relabel_4": Relabel(), "mine_4": Mine(600)}
-    return {**_roots(), **more, "relabel_5": Relabel(), **_parts(5, 200), **_finish()}
+    more = {"mine_3": Mine(400), "relabel_4": Relabel(), "mine_4": Mine(600), "relabel_5": Relabel()}
+    last = {"mine_all": Mine(), "review_parts": ReviewParts(), "late_method": None, "regress": RegressBoxes()}
+    again = {"cascade": Cascade(), "mine_again": MineAgain(), "rescore": None}
+    return {**_roots(), **more, **_parts(5, 200), **last, **again, **_calibrate()}
 
 
 def nonlatent() -> Recipe:
     """Positives stay at the windows nearest their boxes (thesis 3.2)."""
     start = {"initialise": Initialise(interval=10), "method": None, "mine_1": Mine(64)}
-    return {**start, **_screens(), "mine_2": Mine(200), "choose_C": ChooseC(), "mine_all": Mine(), **_finish()}
+    last = {"mine_2": Mine(200), "choose_C": ChooseC(), "cascade": Cascade(), "mine_all": Mine()}
+    return {**start, **_screens(), **last, **_finish()}
 
 
 def haar_svm() -> Recipe:

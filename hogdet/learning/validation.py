@@ -16,12 +16,14 @@ from hogdet.data.classes import positive_boxes
 from hogdet.evaluation import Matches, ap_area, match
 from hogdet.learning.cache import SAMPLE
 from hogdet.learning.fitting import ROUGH, problem_of, root_responses, solution_of
+from hogdet.learning.solver import Problem
 from hogdet.learning.state import Run, State
 from hogdet.models import Category, Detector, Model
 from hogdet.models.postprocess import FLOOR, Candidates, Detections, by_image, scores_of, survivors
 from hogdet.ops import ranks
 
 FOLDS = 5
+SPARE = 1.1  # times the negatives that are needed
 MOST_KEPT = 20  # detections of a class in an image
 ENOUGH_OBJECTS = 100  # of each class; no more images are scanned once there are this many
 
@@ -157,6 +159,7 @@ def _without(state: State, left_out: list[int], factors: Sequence[float], interv
     for component in model.components:
         cache, problem = state.caches[component], problem_of(state, component)
         problem = problem.only(~unseen[cache.keys[cache.used(), SAMPLE]])
+        problem = _balanced(problem, cache.duals[problem.index] / state.C[component.label])
         C = [factor * state.C[component.label] for factor in factors]
         solution = solution_of(state, component, problem, C, ROUGH / 3)
         for k in range(len(factors)):
@@ -170,6 +173,16 @@ def _without(state: State, left_out: list[int], factors: Sequence[float], interv
             twin.label += k * len(model.classes)
     categories = model.categories * len(factors)
     return Detector(model.features, categories, twins, model.part_features, interval or model.interval).to(model.device)
+
+
+def _balanced(problem: Problem, pulls: Tensor) -> Problem:
+    """Make the negatives count for more if they could not hold down positives that pull this hard, in units of C.
+
+    The cache of a class with thousands of hard objects may have no negative to spare, and then the bias runs away.
+    """
+    negative = problem.signs < 0
+    factor = (SPARE * pulls[~negative].sum() / negative.sum().clamp(min=1)).clamp(min=1)
+    return replace(problem, importance=problem.importance.where(~negative, factor))
 
 
 def images_scanned(state: Run, most: int) -> int:

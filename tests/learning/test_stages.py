@@ -4,7 +4,7 @@ import torch
 import hogdet
 from hogdet.evaluation import score
 from hogdet.evaluation.running import detect
-from hogdet.learning import examples, recipes
+from hogdet.learning import examples, recipes, validation
 from hogdet.learning.fitting import problem_of
 from hogdet.learning.recipes import AddParts, Calibrate, Initialise, Mine, Relabel, ReviewParts, TrainParts
 
@@ -96,3 +96,20 @@ def test_every_method_composes_with_parts_and_saves(state_after, scenes, name, t
         assert 0.09 < shares[0] <= 0.101 and 0.18 < shares[1] <= 0.202
     assert (max(shares) < 0.6) == (name.endswith("wt") or name.startswith("l1"))
     assert (component.rescorer is not None) == (name in recipes.RESCORERS)
+
+
+@pytest.mark.parametrize("name", recipes.RECIPES)
+def test_no_recipe_opens_its_screens_to_windows_that_it_never_mines(name):
+    kinds = [type(stage) for stage in recipes.RECIPES[name]().values() if stage]
+    opening = [kind for kind in kinds if kind in (recipes.AddScreens, recipes.Cascade, Mine, recipes.MineAgain)]
+    assert opening[-1:] in ([], [Mine], [recipes.MineAgain])
+
+
+def test_held_out_models_keep_their_bias_when_the_cache_has_no_negative_to_spare(state_after, scenes):
+    state = state_after(scenes.train, [Initialise(), Mine()], classes=["robot"], C=1e-3, J=3)
+    ((component, cache),) = state.caches.items()
+    needed = int(cache.duals[cache.signs > 0].sum() / 1e-3)
+    cache.signs[cache.slots(-1)[cache.duals[cache.slots(-1)].argsort(descending=True)[needed * 3 // 4 :]]] = 0
+    (twin,) = validation._without(state, validation.folds_of(state)[0], (1,), None).components
+    problem = problem_of(state, component)
+    assert problem.scores(twin.weights()[None], twin.bias[None])[0, problem.signs < 0].median() < -0.5
