@@ -16,7 +16,7 @@ from hogdet.data import read_dataset
 from hogdet.learning.families import FAMILIES
 from hogdet.ops.boxes import iou
 
-DATASETS = {"uiuc-cars": "crops", "faces": "imglab", "inria": "inria"}
+DATASETS = {"uiuc-cars": "crops", "faces": "imglab"}
 
 
 def trained(setup: Setup, kind: str, name: str) -> Path:

@@ -79,7 +79,7 @@ def test_scalars_go_to_tensorboard(finished):
 @pytest.mark.parametrize(
     "overrides",
     [
-        ["model=viola_jones", "stages.boost.stages=4", "stages.boost.features=500"],
+        ["model=viola_jones", "stages.boost.stages=9", "stages.boost.features=500"],
         ["model=hough", "stages.words.words=80"],
         ["model=haar_svm", "rescore=context"],
     ],
@@ -148,7 +148,7 @@ def test_a_dry_run_stops_at_a_sheet_of_samples(call, tmp_path):
 @pytest.mark.parametrize("experiment", sorted(path.stem for path in (ROOT / "conf" / "experiment").glob("*.yaml")))
 def test_every_experiment_trains(call, experiment):
     small = ["dataset=synthetic", "dataset.train_images=12", "dataset.test=false", "classes=null", "cache_size=600"]
-    small += ["device=cpu", "window_area=1500", "max_scale=0.7", "dataset.val=0.3", "coco=false"]
+    small += ["device=cpu", "window_area=1500", "max_scale=0.7", "dataset.val=0.3", "coco=false", "negatives=around"]
     assert call(train, f"experiment={experiment}", *small) > 5
 
 
