@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.data.classes import positive_boxes
+from hogdet.errors import HogdetError
 from hogdet.evaluation import Matches, ap11, best_f1
 from hogdet.learning.fitting import refit
 from hogdet.learning.state import Run, Stage, State
@@ -79,6 +80,8 @@ class Calibrate(Stage):
     images: int = 400
 
     def __call__(self, state: Run) -> None:
+        if "scanned" in state.kept:
+            raise HogdetError("Calibrate must come before Verify and RescoreInContext, which learn from its scores")
         model, results, f1s, aps = state.model, held_out(state, self.images), [], {}
         for label, category in enumerate(model.categories):
             gain, offset = PRIOR_GAIN, PRIOR_OFFSET

@@ -86,6 +86,10 @@ def test_every_method_composes_with_parts_and_saves(state_after, scenes, name, t
     (stage,) = (recipes.METHODS | recipes.RESCORERS)[name].values()
     early, late = ([stage], []) if name in recipes.METHODS and name != "fwt" else ([], [stage])
     stages = [Initialise(300), *early, Mine(), AddParts(), Mine(), *late, Calibrate(10)]
+    if last := name in ("chi_square", "context"):
+        with pytest.raises(hogdet.HogdetError, match="Calibrate must come before"):
+            state_after(scenes.train[:8], [Initialise(100), stage, Calibrate()], classes=["robot"])
+        stages[-2:] = Calibrate(10), stage
     state = state_after(scenes.train[:30], stages, classes=["dog"], parts=2, cache_size=600, window_area=2000)
     hogdet.save(state.model, tmp_path / "model")
     model = hogdet.load(tmp_path / "model")
@@ -94,8 +98,8 @@ def test_every_method_composes_with_parts_and_saves(state_after, scenes, name, t
     shares = [float((filters != 0).float().mean()) for filters in (component.root, component.parts.filters)]
     if name.endswith("wt"):
         assert 0.09 < shares[0] <= 0.101 and 0.18 < shares[1] <= 0.202
-    assert (max(shares) < 0.6) == (name.endswith("wt") or name.startswith("l1"))
-    assert (component.rescorer is not None) == (name in recipes.RESCORERS)
+    assert (max(shares) < 0.6) == (name.endswith("wt") or name.startswith(("l1", "boost")))
+    assert (component.rescorer is not None) == (name in recipes.RESCORERS and not last)
 
 
 @pytest.mark.parametrize("name", recipes.RECIPES)
