@@ -26,6 +26,7 @@ from hogdet.learning.validation import folds_of
 from hogdet.models.viola_jones import BoostedCascade, ViolaJones, margin_of
 from hogdet.ops import ranks
 from hogdet.ops.boxes import centres_and_sizes
+from hogdet.ops.cascades import STAGE_SLACK
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,8 @@ class BoostCascades(Stage):
 
     A stage takes stumps, from a fresh draw of `features`, until it passes at most a `false_positive_rate` of its
     negatives. Its threshold keeps a `detection_rate` of its positives, and a `held_out_rate` of those in a fifth of
-    the images that it never learns from. A stage that cannot do that with `stumps` stumps is the last.
+    the images that it never learns from. A stage that cannot do that with `stumps` stumps is the last if background
+    has become scarce. Otherwise it meets the false-positive rate with the least loss of held-out positives.
     """
 
     trains: ClassVar = ViolaJones
@@ -158,15 +160,21 @@ class BoostCascades(Stage):
         counts = len(positives), len(negatives), len(checks)
         levels, lows, steps = levels_of(torch.cat([positives, negatives, checks]), rectangles, weights)
         levels, checked = levels[:, : sum(counts[:2])].contiguous(), levels[:, sum(counts[:2]) :]
-        stumps, unseen = [], lows.new_zeros(len(checks))
+        stumps, unseen, compromises = [], lows.new_zeros(len(checks)), []
         for stump, scores in itertools.islice(boost(levels, len(positives), reuse=3), self.stumps):
             stumps.append(stump)
             unseen += stump.scores(checked)
             good, bad = scores.split(counts[:2])
-            rates = (good, self.detection_rate), (unseen, self.held_out_rate)
-            threshold = min(float(some.quantile(1 - kept, interpolation="lower")) for some, kept in rates if len(some))
-            if (rate := float((bad >= threshold).float().mean())) <= self.false_positive_rate:
+            highest = _keeping(good, self.detection_rate)
+            threshold = min(highest, _keeping(unseen, self.held_out_rate))
+            if (rate := _passing(bad, threshold)) <= self.false_positive_rate:
                 break
+            if (needed := _keeping(bad, self.false_positive_rate) + 2 * STAGE_SLACK) <= highest:
+                compromises.append((_passing(unseen, needed), -len(stumps), needed, _passing(bad, needed)))
+        else:
+            if len(negatives) >= self.negatives // 2 and compromises[:-1]:
+                _, fewest, threshold, rate = max(compromises[:-1])
+                stumps = stumps[:-fewest]
         chosen, limits, leaves = zip(*stumps, strict=True)
         index = list(chosen)
         splits = torch.column_stack([lows[index] + steps[index] * steps.new_tensor(limits), torch.stack(leaves)])
@@ -187,6 +195,15 @@ class WholeWindows(Stage):
 
     def work(self, state: Run) -> int:
         return 0
+
+
+def _keeping(scores: Tensor, share: float) -> float:
+    """The highest threshold that at least a share of the scores reach."""
+    return float(scores.quantile(1 - share, interpolation="lower")) if len(scores) else math.inf
+
+
+def _passing(scores: Tensor, threshold: float) -> float:
+    return float((scores >= threshold).float().mean())
 
 
 def _none(state: Run, window: tuple[int, int]) -> Tensor:

@@ -35,6 +35,11 @@ def test_crops_of_cars_give_a_detector(real_data, name):
     assert area_ap(hogdet.fit(splits.train, model=name), splits.test) > 90
 
 
+def test_a_cascade_goes_on_when_few_objects_cannot_meet_the_held_out_rate(real_data):
+    splits = read_dataset("imglab", real_data / "faces")
+    assert area_ap(hogdet.fit(splits.train, model="viola_jones"), splits.test) > 30
+
+
 def test_the_second_stage_improves_on_the_first(models, scenes):
     linear = copy.deepcopy(models("two_stage"))
     linear.verifier = linear.context = None
