@@ -108,7 +108,7 @@ def exported(setup: Setup) -> str:
         model, path = hogdet.load(train(setup, name) / "model.safetensors"), setup.runs / "model.onnx"
         (making,) = race([partial(torch.onnx.export, model, (batch,), path, verbose=False)], 1, warm_up=False)
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-        times = race([partial(model, batch), partial(session.run, None, {"images": batch.numpy()})], 3)
-        rows.append([name, f"{making:.0f}", *(f"{seconds * 1e3:.0f}" for seconds in times)])
-    header = ["model", "seconds to export", "hogdet ms", "onnxruntime ms"]
+        (seconds,) = race([partial(session.run, None, {"images": batch.numpy()})], 3)
+        rows.append([name, f"{making:.0f}", f"{seconds * 1e3:.0f}"])
+    header = ["model", "seconds to export", "onnxruntime ms"]
     return table("ONNX", "One 320x240 image on the CPU. The graph is plain tensor ops over every window.", header, rows)
