@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from hogdet.data.sample import Sample
-from hogdet.ops.devices import batches, upload
+from hogdet.ops.devices import batches
+from hogdet.ops.transfers import upload
 from hogdet.ops.workers import ahead, side_by_side
 
 R = TypeVar("R")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hogdet.ops.cascades import grey, sample_levels
-from hogdet.ops.devices import upload
+from hogdet.ops.transfers import upload
 
 
 class GreyPyramid:

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.features.pyramid import Level
-from hogdet.ops.devices import upload
 from hogdet.ops.tables import host_table
+from hogdet.ops.transfers import upload
 
 
 def cell_count(size: int, cell: int) -> int:

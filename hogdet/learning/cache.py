@@ -6,7 +6,7 @@ from torch import Tensor
 
 from hogdet.models import Component
 from hogdet.models.scan import Scan, Windows
-from hogdet.ops.devices import upload
+from hogdet.ops.transfers import upload
 
 # A key says where an example came from, so that it can be recognised or extracted again. Part moves follow.
 SAMPLE, INTERVAL, STEP, Y, X, MIRRORED, MOVES = range(7)

@@ -15,9 +15,9 @@ from hogdet.features.pyramid import Pyramid
 from hogdet.features.quantised import SOURCES
 from hogdet.features.words import CodeSpace
 from hogdet.learning.clustering import KMeans
-from hogdet.ops.devices import upload
 from hogdet.ops.patterns import margin_of, pattern_codes
 from hogdet.ops.resizing import level
+from hogdet.ops.transfers import upload
 from hogdet.ops.workers import ahead
 
 BOX_PIXELS = 4500  # about what a window covers

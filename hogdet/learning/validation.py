@@ -1,9 +1,5 @@
-"""Detections on training images by weights that were solved without them.
+"""Detections on training images by weights that were solved without them."""
 
-The cache makes this cheap: leaving out a fold of images is one warm-started solve with their examples dropped.
-"""
-
-import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,16 +10,13 @@ from torch import Tensor
 from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
 from hogdet.evaluation import Matches, ap_area, match
-from hogdet.learning.cache import SAMPLE
-from hogdet.learning.fitting import ROUGH, problem_of, root_responses, solution_of
-from hogdet.learning.solver import Problem
+from hogdet.learning.leaving_out import solved_without
 from hogdet.learning.state import Run, State
-from hogdet.models import Category, Detector, Model
+from hogdet.models import Category, Model
 from hogdet.models.postprocess import FLOOR, Candidates, Detections, by_image, scores_of, survivors
 from hogdet.ops import ranks
 
 FOLDS = 5
-SPARE = 1.1  # times the negatives that are needed
 MOST_KEPT = 20  # detections of a class in an image
 ENOUGH_OBJECTS = 100  # of each class; no more images are scanned once there are this many
 
@@ -138,7 +131,7 @@ def _models(
     wanted = set(wanted)
     for fold in folds_of(state):
         if numbers := [number for number in fold if number in wanted]:
-            model = _without(state, fold, factors, interval) if isinstance(state, State) else state.without(fold)
+            model = solved_without(state, fold, factors, interval) if isinstance(state, State) else state.without(fold)
             if model is not None:
                 yield model, numbers
 
@@ -150,39 +143,6 @@ def _pooled(found: list[Candidates]) -> Candidates:
 def _candidates(model: Model, places: dict[int, int], batch: list[int], images: list[Tensor]) -> Candidates:
     found = model.candidates(images, [FLOOR] * len(model.classes))
     return found._replace(images=torch.tensor([places[number] for number in batch])[found.images])
-
-
-def _without(state: State, left_out: list[int], factors: Sequence[float], interval: int | None) -> Detector:
-    """A detector solved without some samples. It repeats the classes for each factor, so one scan serves all."""
-    model, twins = state.model, []
-    unseen = torch.isin(torch.tensor(state.origins), torch.tensor(left_out))
-    for component in model.components:
-        cache, problem = state.caches[component], problem_of(state, component)
-        problem = problem.only(~unseen[cache.keys[cache.used(), SAMPLE]])
-        problem = _balanced(problem, cache.duals[problem.index] / state.C[component.label])
-        C = [factor * state.C[component.label] for factor in factors]
-        solution = solution_of(state, component, problem, C, ROUGH / 3)
-        for k in range(len(factors)):
-            twins.append(twin := copy.deepcopy(component))
-            twin.set_weights(solution.weights[k], solution.biases[k])
-            if twin.parts is not None:  # the root's responses shift as a whole, and the bias makes up for it
-                shifts = root_responses(twin, problem) - root_responses(component, problem)
-                twin.parts.threshold += shifts.mean().nan_to_num()
-            if state.rescoring is not None:
-                state.rescoring(state, twin, problem)
-            twin.label += k * len(model.classes)
-    categories = model.categories * len(factors)
-    return Detector(model.features, categories, twins, model.part_features, interval or model.interval).to(model.device)
-
-
-def _balanced(problem: Problem, pulls: Tensor) -> Problem:
-    """Make the negatives count for more if they could not hold down positives that pull this hard, in units of C.
-
-    The cache of a class with thousands of hard objects may have no negative to spare, and then the bias runs away.
-    """
-    negative = problem.signs < 0
-    factor = (SPARE * pulls[~negative].sum() / negative.sum().clamp(min=1)).clamp(min=1)
-    return replace(problem, importance=problem.importance.where(~negative, factor))
 
 
 def images_scanned(state: Run, most: int) -> int:

@@ -14,7 +14,8 @@ from hogdet.models.checks import MAX_COMPONENTS, require
 from hogdet.models.context import Context
 from hogdet.models.postprocess import FLOOR, UNLIMITED, Candidates, Detections, best, by_image, survivors
 from hogdet.models.verifier import Verifier
-from hogdet.ops.devices import batches, upload
+from hogdet.ops.devices import batches
+from hogdet.ops.transfers import upload
 from hogdet.ops.workers import ahead, side_by_side
 
 MAX_SCANNED_PIXELS = 200_000_000  # in an image, once it is enlarged by `max_scale`

@@ -20,7 +20,7 @@ from hogdet.models.rescorers import Rescorer
 from hogdet.models.scan import Scan, Windows
 from hogdet.models.templates import Templates
 from hogdet.models.tracing import traced
-from hogdet.ops.devices import upload
+from hogdet.ops.transfers import upload
 from hogdet.ops.workers import LARGE_PIXELS
 
 FLOOD, FLOOD_KEPT = 2000, 500  # windows of one root in one image

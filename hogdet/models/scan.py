@@ -15,8 +15,8 @@ from hogdet.models.components import Component, mirror_costs, oriented
 from hogdet.models.templates import Templates
 from hogdet.ops.boxes import around
 from hogdet.ops.cells import cover
-from hogdet.ops.devices import upload
 from hogdet.ops.filters import REACH, displacements, filter_responses, place_parts
+from hogdet.ops.transfers import upload
 
 
 @dataclass(frozen=True)

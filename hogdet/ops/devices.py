@@ -11,7 +11,6 @@ from typing import TypeVar
 import filelock
 import psutil
 import torch
-from torch import Tensor
 
 from hogdet.errors import HogdetError
 
@@ -71,13 +70,6 @@ def peak_memory(device: torch.device) -> int:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
-def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """Move a tensor without waiting for the copy, or for the work queued before it."""
-    if device.type == "cuda" and tensor.is_cpu:
-        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
 
 
 def batches(items: Iterable[T], pixels: Callable[[T], float], device: torch.device) -> Iterator[list[T]]:

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from hogdet.errors import HogdetError
 from hogdet.ops.cells import DEPTH_STEP
-from hogdet.ops.cpu import sparse
 from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
 from hogdet.ops.cpu.simd import WORDS, add_pairs, any_set, cast, largest, load, splat, store, total, totals, where
+from hogdet.ops.cpu.sparse import MAX_SHARE, maps_if_faster
 from hogdet.ops.filters import REACH, SPAN
 
 LANES = 2 * WORDS
@@ -36,7 +36,7 @@ def _quantise(filters: Array) -> tuple[Array, Array, float]:
             counts = where(values > 0, counts + 1, counts)
         share = total(counts) / size
         # One 32-bit sum takes all of a sparse filter, or two lanes of a dense one. Rounding at most doubles a weight.
-        mass = total(sums) if share <= sparse.MAX_SHARE else 2 * largest(sums)
+        mass = total(sums) if share <= MAX_SHARE else 2 * largest(sums)
         step = max(largest(peaks) / 32000, mass * (2 * 255 / 2**31), 1e-30)
         for i in range(f * size, (f + 1) * size, LANES):
             values = load(filters, i, LANES) * (1 / step)
@@ -99,7 +99,7 @@ def _responses_together(threads: int, queue: Array, arguments: tuple[Any, ...]) 
 
 def filter_responses(plane: Tensor, filters: Tensor, positions: Tensor, piece: int = PIECE) -> Tensor:
     weights, units, share = quantise(filters)
-    maps = sparse.maps_if_faster(plane, weights, units, share, positions, len(positions))
+    maps = maps_if_faster(plane, weights, units, share, positions, len(positions))
     if maps is not None:
         return torch.from_numpy(maps.take(as_array(positions), 1))
     out = np.empty((len(filters), len(positions) + GROUP), np.float32)
@@ -190,6 +190,6 @@ def place_parts(plane: Tensor, filters: Tensor, costs: Tensor, anchors: Tensor) 
     best, moves = torch.empty(anchors.shape), torch.empty(anchors.shape, dtype=torch.int64)
     weights, units, share = quantise(filters)
     count, reach = 4 * anchors.shape[1], REACH * (plane.shape[1] + 1)  # anchors lie at least two cells apart
-    maps = sparse.maps_if_faster(plane, weights, units, share, anchors, count, reach)
+    maps = maps_if_faster(plane, weights, units, share, anchors, count, reach)
     _place_together(plane, weights, units, NO_MAPS if maps is None else maps, costs.float(), anchors, best, moves)
     return best, moves

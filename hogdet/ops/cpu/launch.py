@@ -1,5 +1,8 @@
 """Compiling kernels, and running them on as many threads as torch uses."""
 
+import functools
+import re
+import sys
 import threading
 import zlib
 from collections.abc import Callable
@@ -15,15 +18,20 @@ from torch import Tensor
 
 Array = np.ndarray[Any, Any]
 
-# Numba notices edits to a function's own file, but not to the functions and constants that it uses.
-_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
-_VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES if path.parent.name != "cuda"))
 _pool = threading.Lock()  # not all of Numba's threading layers take calls from two threads at once
+
+
+@functools.cache
+def _version(module: str) -> int:
+    """A checksum of a module and of the ops that it imports. Numba notices edits to a function's own file alone."""
+    source = Path(sys.modules[module].__file__ or "").read_text("utf-8")
+    imported = re.findall(r"^from (hogdet\.ops\.(?!dispatch)[\w.]+) import", source, re.MULTILINE)
+    return zlib.crc32(repr((source, *map(_version, imported))).encode())
 
 
 def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
     """Compile on first use, and keep the result on disk."""
-    function.__qualname__ += f"_{_VERSION:08x}"
+    function.__qualname__ += f"_{_version(function.__module__):08x}"
     return numba.njit(function, nogil=True, cache=True, error_model="numpy", parallel=parallel)
 
 

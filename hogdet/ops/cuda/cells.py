@@ -19,7 +19,7 @@ from torch import Tensor
 
 from hogdet.ops.cells import MAX_CELL, far_shares
 from hogdet.ops.cuda.launch import deal, launch, level_at, my_block, my_job, triple
-from hogdet.ops.devices import upload
+from hogdet.ops.transfers import upload
 
 BLOCKS = tl.constexpr(16)  # across a tile; a block is the pixels between four cell centres
 ROWS, COLUMNS = tl.constexpr(8), tl.constexpr(BLOCKS.value - 1)  # cells in a tile

@@ -16,7 +16,7 @@ from hogdet.ops import patterns
 from hogdet.ops.cuda.cells import CHUNK, Ballots, my_cells, vote, write_features
 from hogdet.ops.cuda.gradients import CAP, ENERGY_FLOOR, MAGNITUDE_STEPS, strongest_gradient
 from hogdet.ops.cuda.launch import clamp, launch, triple
-from hogdet.ops.devices import upload
+from hogdet.ops.transfers import upload
 
 ONE, ONE_BITS = tl.constexpr(patterns.ONE), tl.constexpr(patterns.ONE_BITS)
 VALUES = 1024  # normalised by one program
