@@ -1,12 +1,16 @@
 """Cheap tests that spare most windows the full model."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from hogdet.data import from_torch
+from hogdet.data.loading import Loader
+from hogdet.errors import HogdetError
 from hogdet.learning import mining
 from hogdet.learning.cache import MOVES
 from hogdet.learning.examples import over_objects, revisit
@@ -106,3 +110,24 @@ def thresholds(model: Detector, found: list[tuple[Test, Tensor]], quantile: floa
         scores = torch.cat([nothing, *ranks.pool([values for owner, values in found if owner is test], nothing)])
         if len(scores):
             yield test, passing(scores.sort().values, quantile)
+
+
+@torch.no_grad()
+def learn_cascade(model: Detector, dataset: Any, names: Sequence[str] | None = None, quantile: float = 0.01) -> None:
+    """Have a part model, such as an imported one, place parts only where all but a `quantile` of objects would be.
+
+    `dataset` and `names` are as for `fit`.
+    """
+    if not isinstance(model, Detector):
+        raise HogdetError("only a model of roots and parts can learn a cascade")
+    samples = [sample for sample in from_torch(dataset, names) if not set(sample.labels).isdisjoint(model.classes)]
+    if not samples:
+        raise HogdetError(f"the dataset has no box of {', '.join(model.classes)}")
+
+    def visit(places: list[int], images: list[Tensor]) -> list[tuple[Test, Tensor]]:
+        objects = Objects.find(model, [samples[place] for place in places], images, interval=5)
+        return responses(objects, Parts) if objects else []
+
+    found = [pair for _, pairs in Loader(model.device).map(visit, samples, model.max_scale) for pair in pairs]
+    for parts, threshold in thresholds(model, found, quantile):
+        parts.threshold.copy_(threshold)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
@@ -17,16 +16,15 @@ from hogdet.data import Sample, from_torch
 from hogdet.data.loading import Loader
 from hogdet.errors import HogdetError
 from hogdet.features import Feature
-from hogdet.learning import cascade, checkpoints, recipes
+from hogdet.learning import checkpoints, recipes
 from hogdet.learning.codebook import learn_codebooks
 from hogdet.learning.copies import with_copies
 from hogdet.learning.families import FAMILIES, settings_from
-from hogdet.learning.latent import Objects
 from hogdet.learning.planning import Plan, plan
 from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import blank_detector
 from hogdet.learning.state import Run, Stage, State
-from hogdet.models import Detector, Model, Parts, merge
+from hogdet.models import Detector, Model, merge
 from hogdet.ops import ranks
 
 log = logging.getLogger(__name__)
@@ -138,24 +136,3 @@ def _follow(state: Run, stages: Sequence[Stage], run: checkpoints.Folder) -> Mod
         model.info["C"] = dict(zip(model.classes, state.C, strict=True))
         state.caches.clear()
     return model.eval()
-
-
-@torch.no_grad()
-def learn_cascade(model: Detector, dataset: Any, names: Sequence[str] | None = None, quantile: float = 0.01) -> None:
-    """Have a part model, such as an imported one, place parts only where all but a `quantile` of objects would be.
-
-    `dataset` and `names` are as for `fit`.
-    """
-    if not isinstance(model, Detector):
-        raise HogdetError("only a model of roots and parts can learn a cascade")
-    samples = [sample for sample in from_torch(dataset, names) if not set(sample.labels).isdisjoint(model.classes)]
-    if not samples:
-        raise HogdetError(f"the dataset has no box of {', '.join(model.classes)}")
-
-    def visit(places: list[int], images: list[Tensor]) -> list[tuple[cascade.Test, Tensor]]:
-        objects = Objects.find(model, [samples[place] for place in places], images, interval=5)
-        return cascade.responses(objects, Parts) if objects else []
-
-    found = [pair for _, pairs in Loader(model.device).map(visit, samples, model.max_scale) for pair in pairs]
-    for parts, threshold in cascade.thresholds(model, found, quantile):
-        parts.threshold.copy_(threshold)
