@@ -7,16 +7,42 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from hogdet.ops.cpu.filters import GROUP, check_depth, filter_responses
-from hogdet.ops.cpu.launch import Array, kernel, take, team
+from hogdet.ops.cpu.filters import GROUP, _respond, check_depth
+from hogdet.ops.cpu.launch import Array, as_array, kernel, take, team
 from hogdet.ops.cpu.simd import cast, load, store
 
 LANES = 32
 PIECES = 8  # of work: a fixed number, so that no sum depends on the number of threads
 
 
+@kernel
+def _products(queue: Array, arguments: tuple[Any, ...]) -> None:
+    rows, index, weights, units, out = arguments
+    while True:
+        n = take(queue) * GROUP
+        if n >= len(index):
+            break
+        for k in range(len(weights)):
+            _respond(rows, weights[k], units[k], index[n : n + GROUP], out[k, n:])
+
+
+@team
+def _products_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+    for _ in prange(threads):
+        _products(queue, arguments)
+
+
 def row_products(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
-    return filter_responses(rows[:, None], weights[:, None, None], index, piece=GROUP)
+    check_depth(rows.shape[1])
+    values = as_array(weights.float())
+    sizes = np.abs(values)
+    # One 32-bit sum takes two of every LANES weights, or of half as many. Rounding at most doubles a weight.
+    mass = 4 * sizes.reshape(len(sizes), rows.shape[1] // LANES, LANES).sum(1).max(1)
+    steps = np.maximum(sizes.max(1, initial=1e-25) / 32000, mass * (2 * 255 / 2**31))
+    words = np.rint(values / steps[:, None]).astype(np.int16)
+    out = torch.empty(len(weights), len(index) + GROUP)
+    _products_together(rows[:, None], index, words[:, None, None], steps / 255, out)
+    return out[:, : len(index)].contiguous()
 
 
 @kernel
