@@ -1,5 +1,7 @@
 import functools
 import os
+import runpy
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -32,6 +34,25 @@ def real_data():
     if "HOGDET_DATA" not in os.environ:
         pytest.skip("set HOGDET_DATA to test on real data")
     return Path(os.environ["HOGDET_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def standin():
+    """A context manager in which "cuda" is a stand-in that runs the kernels' host code. It yields what it counts."""
+    beside_data = [Path(os.environ["HOGDET_DATA"]).resolve().parent] if "HOGDET_DATA" in os.environ else []
+    paths = [folder / "standin_gpu.py" for folder in [*beside_data, Path(__file__).parents[2] / "shared"]]
+    path = next(filter(Path.exists, paths), None)
+    if path is None:
+        pytest.skip("needs standin_gpu.py")
+    pytest.importorskip("triton")
+    pretend = runpy.run_path(str(path))["standin"]
+
+    @contextmanager
+    def entered(backend="kernels"):
+        with hogdet.backend(backend), pretend() as counts:
+            yield counts
+
+    return entered
 
 
 def pytest_runtest_setup(item):

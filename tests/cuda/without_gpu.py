@@ -1,19 +1,24 @@
 """Run every case in Triton's interpreter, or compile it for real cards, and print the outcomes as JSON.
 
-Triton settles which of the two it does when it is imported, so each needs a process of its own.
+Triton settles which of the two it does when it is imported, so each needs a process of its own:
+
+    TRITON_INTERPRET=1 python tests/cuda/without_gpu.py interpret [NAME ...]
+    python tests/cuda/without_gpu.py 90 [NAME ...]
+
+Given names, it runs only the cases whose `module/name` contains one of them.
 """
 
 import json
 import sys
 import traceback
 
-from cases import CASES, make
+from hogdet.selftest import cases, make
 
 
-def interpret():
+def interpret(names):
     """For each case, what went wrong, if anything."""
-    failures = dict.fromkeys(CASES, "")
-    for name in CASES:
+    failures = dict.fromkeys(names, "")
+    for name in names:
         try:
             make(name).check("cpu")
         except Exception:
@@ -39,7 +44,7 @@ class Card:
         return GPUTarget("cuda", self.capability, 32)
 
 
-def compile_for(capability):
+def compile_for(capability, names):
     """The shared memory of each kernel that the cases launch, and the kernels that other sizes add."""
     import triton
 
@@ -50,7 +55,7 @@ def compile_for(capability):
         compiled[f"{self.module}.{kernel.name} {kernel.hash[:8]}"] = kernel.metadata.shared
 
     def launch_all(scale):
-        for name in CASES:
+        for name in names:
             make(name, scale).run_kernel("cpu")
         return dict(compiled)
 
@@ -61,4 +66,8 @@ def compile_for(capability):
 
 
 if __name__ == "__main__":
-    print(json.dumps(interpret() if sys.argv[1] == "interpret" else compile_for(int(sys.argv[1]))))
+    task, *wanted = sys.argv[1:]
+    chosen = [name for name in cases() if any(part in name for part in wanted or [""])]
+    if not chosen:
+        sys.exit(f"no case matches {wanted}")
+    print(json.dumps(interpret(chosen) if task == "interpret" else compile_for(int(task), chosen), indent=1))

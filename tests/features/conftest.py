@@ -1,13 +1,10 @@
 import functools
-import runpy
-from pathlib import Path
 
 import pytest
 import torch
 
 from hogdet.features import LQP, Stack, named
-
-CASES = runpy.run_path(str(Path(__file__).parents[1] / "cuda" / "cases.py"))
+from hogdet.selftest import inputs
 
 FEATURES = {
     "hog": {},
@@ -69,12 +66,12 @@ def give_words():
 
 @pytest.fixture
 def picture():
-    return CASES["picture"]
+    return inputs.picture
 
 
 @pytest.fixture
 def scene():
-    return functools.partial(CASES["scene"], scale=1)
+    return functools.partial(inputs.scene, scale=1)
 
 
 @pytest.fixture(params=[1, 2], ids="{} threads".format)
