@@ -14,7 +14,7 @@ from hogdet.errors import HogdetError
 from hogdet.learning import mining
 from hogdet.learning.cache import MOVES
 from hogdet.learning.examples import over_objects, revisit
-from hogdet.learning.fitting import FINE, first_C, passing, refit
+from hogdet.learning.fitting import FINE_TOL, first_C, passing, refit
 from hogdet.learning.latent import Objects
 from hogdet.learning.stages import Mine
 from hogdet.learning.state import Stage, State, plain_svm
@@ -85,7 +85,7 @@ class MineAgain(Stage):
     def __call__(self, state: State) -> None:
         if self.work(state):
             Mine(self.images)(state)
-            refit(state, tolerance=FINE)
+            refit(state, tolerance=FINE_TOL)
 
     def work(self, state: State) -> int:
         return Mine(self.images).work(state) if any(c.screen is not None for c in state.model.components) else 0

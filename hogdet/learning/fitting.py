@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.learning.solver import Problem, Solution
+from hogdet.learning.solvers.hinge import Problem, Solution
 from hogdet.learning.state import Stage, State
 from hogdet.models import Component, Detector
 from hogdet.models.components import OCTAVES
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 DEFORMATION_RIDGE = 10.0
 DEFORMATION_FLOORS = [0.001, -math.inf, 0.001, -math.inf]
-ROUGH, FINE = 1e-2, 1e-3  # duality gaps that end a solve
+COARSE_TOL, FINE_TOL = 1e-2, 1e-3  # duality gaps that end a solve
 POSITIVE_QUANTILE, SUPPORT_QUANTILE = 0.02, 0.25
 FEW_OBJECTS = 20  # with this many, unseen objects may score a whole standard deviation below the seen ones
 
@@ -34,7 +34,7 @@ class Method(Stage):
         state.solver = self.solve
 
     def __call__(self, state: State) -> None:
-        refit(state, tolerance=FINE)
+        refit(state, tolerance=FINE_TOL)
 
     def work(self, state: State) -> int:
         return 0
@@ -103,7 +103,7 @@ def root_responses(component: Component, problem: Problem) -> Tensor:
     return row_products(problem.rows, problem.index, root[None])[0]
 
 
-def refit(state: State, labels: Iterable[int] | None = None, tolerance: float = ROUGH) -> None:
+def refit(state: State, labels: Iterable[int] | None = None, tolerance: float = COARSE_TOL) -> None:
     """Solve for the components of these classes, or of all."""
     for label in range(len(state.model.classes)) if labels is None else labels:
         totals = torch.zeros(4)

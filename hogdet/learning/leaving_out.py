@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from hogdet.learning.cache import SAMPLE
-from hogdet.learning.fitting import ROUGH, problem_of, root_responses, solution_of
-from hogdet.learning.solver import Problem
+from hogdet.learning.fitting import COARSE_TOL, problem_of, root_responses, solution_of
+from hogdet.learning.solvers.hinge import Problem
 from hogdet.learning.state import State
 from hogdet.models import Detector
 
@@ -28,7 +28,7 @@ def solved_without(state: State, left_out: list[int], factors: Sequence[float], 
         problem = problem.only(~unseen[cache.keys[cache.used(), SAMPLE]])
         problem = _balanced(problem, cache.duals[problem.index] / state.C[component.label])
         C = [factor * state.C[component.label] for factor in factors]
-        solution = solution_of(state, component, problem, C, ROUGH / 3)
+        solution = solution_of(state, component, problem, C, COARSE_TOL / 3)
         for k in range(len(factors)):
             twins.append(twin := copy.deepcopy(component))
             twin.set_weights(solution.weights[k], solution.biases[k])

@@ -10,7 +10,7 @@ from torch import Tensor
 from hogdet.learning.cache import MOVES
 from hogdet.learning.calibration import best_rule
 from hogdet.learning.examples import revisit
-from hogdet.learning.fitting import FINE, refit
+from hogdet.learning.fitting import FINE_TOL, refit
 from hogdet.learning.shapes import PARTS, may_have_parts
 from hogdet.learning.stages import Mine, Relabel
 from hogdet.learning.state import Stage, State
@@ -104,7 +104,7 @@ class ReviewParts(Stage):
         for component in components:
             _attach(state, component, None)
         revisit(state, components)
-        refit(state, idle, FINE)
+        refit(state, idle, FINE_TOL)
 
     def work(self, state: State) -> int:
         return 0

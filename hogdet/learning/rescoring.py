@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.errors import HogdetError
-from hogdet.learning.fitting import FINE, problem_of
-from hogdet.learning.solver import Problem, solve
+from hogdet.learning.fitting import FINE_TOL, problem_of
+from hogdet.learning.solvers.hinge import Problem, solve
 from hogdet.learning.state import Stage, State
 from hogdet.learning.subspaces import Centred, simpls
 from hogdet.models import Component
@@ -48,7 +48,7 @@ class Rescore(Stage):
         problem = _posed(problem, [rescorer.expand(*piece) for piece in pieces])
         weights = scores.new_zeros(problem.rows.shape[1] + problem.extras.shape[1])
         C = scores.new_tensor([state.C[component.label]])
-        found = solve(problem, C, weights, scores.new_zeros(()), torch.zeros_like(problem.signs), FINE)
+        found = solve(problem, C, weights, scores.new_zeros(()), torch.zeros_like(problem.signs), FINE_TOL)
         rescorer.weights, rescorer.bias, component.rescorer = found.weights[0], found.biases[0], rescorer
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from hogdet.errors import HogdetError
 from hogdet.learning.boosting import boost
 from hogdet.learning.fitting import Method
-from hogdet.learning.solver import Margins, Problem, Solution, solve
+from hogdet.learning.solvers.hinge import Margins, Problem, Solution, solve
 from hogdet.learning.state import plain_svm
 from hogdet.models import Component
 from hogdet.ops.rows import row_sums

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hogdet.errors import HogdetError
 from hogdet.learning import examples, mining
-from hogdet.learning.fitting import FINE, ROUGH, first_C, refit
+from hogdet.learning.fitting import COARSE_TOL, FINE_TOL, first_C, refit
 from hogdet.learning.latent import Freedom
 from hogdet.learning.state import Stage, State
 from hogdet.learning.symmetry import settle_symmetry
@@ -80,7 +80,7 @@ class Mine(Stage):
             mining.add_hard(state, chunk, per_image, self.interval)
             state.mined += len(chunk)
         state.mined, state.cursor = 0, state.cursor + len(numbers)
-        refit(state, tolerance=ROUGH if self.images else FINE)
+        refit(state, tolerance=COARSE_TOL if self.images else FINE_TOL)
 
     def work(self, state: State) -> int:
         return min(self.images or state.originals, state.originals)

@@ -1,5 +1,6 @@
 """What the stages of training hand on to each other."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
@@ -14,7 +15,7 @@ from hogdet.errors import HogdetError
 from hogdet.learning.cache import Cache
 from hogdet.learning.copies import copies_for
 from hogdet.learning.settings import Settings
-from hogdet.learning.solver import Problem, Solution, solve
+from hogdet.learning.solvers.hinge import Problem, Solution, solve
 from hogdet.models import Component, Detector, Model
 
 R = TypeVar("R")
@@ -90,9 +91,10 @@ class Run:
             result for results in self.map(lambda *batch: list(map(function, *batch)), numbers) for result in results
         ]
 
-    def generator(self, purpose: int) -> torch.Generator:
-        """Random numbers that depend only on the seed and the `purpose`."""
-        return torch.Generator().manual_seed(hash((self.settings.seed, purpose)) % 2**63)
+    def generator(self, *purpose: str | int) -> torch.Generator:
+        """Random numbers on the host that depend only on the seed and the `purpose`, such as `("negatives", 17)`."""
+        digest = hashlib.sha256(" ".join(map(str, (self.settings.seed, *purpose))).encode()).digest()
+        return torch.Generator().manual_seed(int.from_bytes(digest[:8], "little"))
 
 
 @dataclass

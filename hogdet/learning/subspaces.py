@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.learning.fitting import Method
-from hogdet.learning.solver import Problem, Solution, solve
+from hogdet.learning.solvers.hinge import Problem, Solution, solve
 from hogdet.models import Component
 from hogdet.ops.rows import row_products, row_sums
 

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from hogdet.data import read_dataset
 from hogdet.learning.fitting import problem_of
 from hogdet.learning.regression import ridge_regression
-from hogdet.learning.solver import Problem, solve
+from hogdet.learning.solvers.hinge import Problem, solve
 from hogdet.learning.stages import Initialise, Mine
 from hogdet.learning.subspaces import PCA, Centred, simpls
 

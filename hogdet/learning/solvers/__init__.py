@@ -1,0 +1,1 @@
+"""Optimisers that take tensors and give tensors, and know no model."""
