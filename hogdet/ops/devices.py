@@ -1,19 +1,22 @@
 """Choosing a device, and how much work to give it at a time."""
 
+import functools
 import itertools
 import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import filelock
 import psutil
 import torch
+from torch.utils._device import DeviceContext
 
 from hogdet.errors import HogdetError
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _CPU_BATCH_PIXELS = 500_000  # enough to hide Python's overhead, while the pyramid stays in cache
@@ -30,6 +33,40 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise HogdetError(f"device={name}, but torch finds {torch.cuda.device_count()} GPUs; use device=cpu")
     return device
+
+
+def _other_default() -> torch.device | None:
+    """The device of `torch.set_default_device` or `with torch.device(...)`, unless it is the host."""
+    if torch.compiler.is_dynamo_compiling() or not torch._C._len_torch_function_stack():
+        return None
+    modes = torch.overrides._get_current_function_mode_stack()
+    device = next((mode.device for mode in reversed(modes) if isinstance(mode, DeviceContext)), None)
+    return device if device and device.type != "cpu" else None
+
+
+def host_by_default(function: Callable[P, T]) -> Callable[P, T]:
+    """Decorate an entry point, so that below it tensors are made on the host whatever the user's default device."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        if _other_default() is None:
+            return function(*args, **kwargs)
+        with torch.device("cpu"):
+            return function(*args, **kwargs)
+
+    return call
+
+
+def built_on_host(init: Callable[..., None]) -> Callable[..., None]:
+    """Decorate a module's `__init__`: it runs as `host_by_default`, and the module then goes to the default device."""
+
+    @functools.wraps(init)
+    def build(module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
+        host_by_default(init)(module, *args, **kwargs)
+        if device := _other_default():
+            module.to(device)
+
+    return build
 
 
 @contextmanager

@@ -10,9 +10,25 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
 
+from hogdet.errors import HogdetError
+
 T = TypeVar("T")
 
 _joined = False  # a process group that the user's own program made is not ours to shard over
+
+
+def _own_gpu() -> torch.device:
+    """Every process of a machine refuses too few GPUs, so that none is left waiting for the others."""
+    if "LOCAL_RANK" not in os.environ:
+        raise HogdetError("WORLD_SIZE is set but LOCAL_RANK is not; start the processes with torchrun")
+    rank, gpus = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
+    processes = max(rank + 1, int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    if processes > gpus:
+        raise HogdetError(
+            f"{processes} processes (this is LOCAL_RANK={rank}) each need a GPU, but torch finds {gpus}; "
+            f"use --nproc-per-node {gpus}, or device=cpu"
+        )
+    return torch.device("cuda", rank)
 
 
 @contextmanager
@@ -23,7 +39,8 @@ def joined(device: torch.device) -> Iterator[torch.device]:
         yield device
         return
     if device.type == "cuda":
-        torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
+        device = _own_gpu()
+        torch.cuda.set_device(device)
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
     _joined = True
     try:

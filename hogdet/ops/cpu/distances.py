@@ -8,11 +8,12 @@ from numba import prange
 from torch import Tensor
 
 from hogdet.ops.cpu.launch import Array, as_array, kernel, take, team
-from hogdet.ops.cpu.simd import WORDS, cast, load, splat, store, total
+from hogdet.ops.cpu.simd import cast, load, splat, store, total
 from hogdet.ops.distances import EMPTY
 
 PIECE = 16  # rows of `b` that stay in cache while all of `a` goes by
-STEP = 4 * WORDS
+LANES = 16  # on every processor, so that the sums are the same
+STEP = 4 * LANES
 
 
 @kernel
@@ -20,11 +21,11 @@ def _invert(rows: Array, scales: Array) -> tuple[Array, Array]:
     """The reciprocals of the scaled bins, padded with empty ones to whole steps, and each row's sum."""
     count, width = rows.shape
     inverses, sums = np.empty((count, -(-width // STEP) * STEP), np.float32), np.empty(count, np.float32)
-    whole, one = width // WORDS * WORDS, splat(np.float32(1), WORDS)
+    whole, one = width // LANES * LANES, splat(np.float32(1), LANES)
     for n in range(count):
         running = one * 0
-        for i in range(0, whole, WORDS):
-            values = cast(load(rows[n], i, WORDS), np.float32) * load(scales, i, WORDS) + EMPTY
+        for i in range(0, whole, LANES):
+            values = cast(load(rows[n], i, LANES), np.float32) * load(scales, i, LANES) + EMPTY
             store(inverses[n], i, one / values)
             running = running + values
         sums[n] = total(running)
@@ -45,13 +46,13 @@ def _distances(queue: Array, arguments: tuple[Any, ...]) -> None:
         b, b_sums = _invert(rows[first : first + PIECE], scales)
         for n in range(len(a)):
             for m in range(len(b)):
-                shared = splat(np.float32(0), WORDS)
+                shared = splat(np.float32(0), LANES)
                 for i in range(n * width, (n + 1) * width, STEP):
                     j = i + (m - n) * width
-                    p = load(a, i, WORDS) + load(b, j, WORDS)
-                    q = load(a, i + WORDS, WORDS) + load(b, j + WORDS, WORDS)
-                    r = load(a, i + 2 * WORDS, WORDS) + load(b, j + 2 * WORDS, WORDS)
-                    s = load(a, i + 3 * WORDS, WORDS) + load(b, j + 3 * WORDS, WORDS)
+                    p = load(a, i, LANES) + load(b, j, LANES)
+                    q = load(a, i + LANES, LANES) + load(b, j + LANES, LANES)
+                    r = load(a, i + 2 * LANES, LANES) + load(b, j + 2 * LANES, LANES)
+                    s = load(a, i + 3 * LANES, LANES) + load(b, j + 3 * LANES, LANES)
                     shared = shared + ((p + q) * (r * s) + (r + s) * (p * q)) / (p * q * (r * s))
                 out[n, first + m] = max(a_sums[n] + b_sums[m] - 4 * total(shared), 0)
 

@@ -1,20 +1,26 @@
 """Compiling kernels, and running them on as many threads as torch uses."""
 
 import functools
+import logging
 import re
 import sys
 import threading
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 import torch
-from numba.core import types
+from numba.core import caching, config, types
 from numba.extending import intrinsic
 from torch import Tensor
+
+from hogdet.ops.caches import cache_folder
+
+log = logging.getLogger(__name__)
 
 Array = np.ndarray[Any, Any]
 
@@ -25,14 +31,50 @@ _pool = threading.Lock()  # not all of Numba's threading layers take calls from 
 def _version(module: str) -> int:
     """A checksum of a module and of the ops that it imports. Numba notices edits to a function's own file alone."""
     source = Path(sys.modules[module].__file__ or "").read_text("utf-8")
-    imported = re.findall(r"^from (hogdet\.ops\.(?!dispatch)[\w.]+) import", source, re.MULTILINE)
+    imported = re.findall(r"^from (hogdet\.ops\.(?!dispatch|caches|devices)[\w.]+) import", source, re.MULTILINE)
     return zlib.crc32(repr((source, *map(_version, imported))).encode())
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's cache, in which a full disk or another user's file only costs time."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(*arguments)
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(*arguments)
+
+
+@functools.cache
+def _spare_folder() -> str:
+    if folder := cache_folder():
+        return str(folder / "numba")
+    log.warning("no folder can be written, so each process compiles the kernels; set NUMBA_CACHE_DIR to keep them")
+    return ""
+
+
+def _cache_for(function: Callable[..., Any]) -> Any:
+    """A cache where Numba would put it, or else in our own folder, or else none."""
+    with suppress(RuntimeError):
+        return _Cache(function)
+    settings: Any = config
+    before, settings.CACHE_DIR = settings.CACHE_DIR, _spare_folder()
+    try:
+        return _Cache(function)
+    except RuntimeError:
+        return caching.NullCache()
+    finally:
+        settings.CACHE_DIR = before
 
 
 def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
     """Compile on first use, and keep the result on disk."""
     function.__qualname__ += f"_{_version(function.__module__):08x}"
-    return numba.njit(function, nogil=True, cache=True, error_model="numpy", parallel=parallel)
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy", parallel=parallel)
+    compiled._cache = _cache_for(function)
+    return compiled
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -45,7 +87,7 @@ def team(function: Callable[..., None]) -> Callable[..., None]:
     """Wrap `function(threads, queue, arguments)`, whose body is a `prange` over threads that calls a kernel.
 
     The wrapper takes the arguments, with tensors becoming arrays. Kernels share out work through `take(queue)`.
-    With one thread, as in a `DataLoader` worker, no thread pool is touched, so forking is safe.
+    With one thread, as in any forked process, no thread pool is touched.
     """
     compiled = kernel(function, parallel=True)
 

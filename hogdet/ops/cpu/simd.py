@@ -10,9 +10,17 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba.core import cgutils, errors, types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
-WORDS = 16 if binding.get_host_cpu_features().get("avx512bw") else 8  # 32-bit lanes that fill a register
+
+def _words() -> int:
+    """The 32-bit lanes in a register of Numba's target. Numba lends the host's features to any named processor."""
+    _, processor, features = cpu_target.target_context.codegen().magic_tuple()
+    return 16 if processor == binding.get_host_cpu_name() and "+avx512bw" in features else 8
+
+
+WORDS = _words()  # no result may depend on it, so sums of floats take a fixed number of lanes
 
 
 class Vector(types.Type):

@@ -1,0 +1,109 @@
+"""The CPU kernels in other surroundings: with nowhere to write, after a fork, and on another processor."""
+
+import multiprocessing
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import hogdet
+
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and owners of files")
+
+# Paths below a file cannot be written, even by root.
+ADDER = """
+import sys, tempfile
+from hogdet.ops.cpu.launch import kernel
+tempfile.tempdir = sys.argv[1]
+
+@kernel
+def add(a, b):
+    return a + b
+
+print(add(2, 3), len(add.stats.cache_hits))
+"""
+
+SUMS = """
+import hashlib, torch
+import hogdet.ops.cpu.simd as simd
+from hogdet.ops.distances import chi_square
+torch.manual_seed(0)
+rows = torch.randint(256, (40, 1000), dtype=torch.uint8)
+print(simd.WORDS, hashlib.sha1(chi_square(rows[:9], rows, torch.rand(1000)).numpy()).hexdigest())
+"""
+
+
+def python(*arguments, **variables):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment |= {"PYTHONPATH": str(Path(hogdet.__file__).parents[1]), **variables}
+    process = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    return process.stdout.split()
+
+
+@pytest.fixture
+def add_in_a_container(tmp_path):
+    """Runs a kernel whose own folder and whose user's home cannot be written, given the temporary folder."""
+    (tmp_path / "__pycache__").touch()
+    (tmp_path / "adder.py").write_text(ADDER)
+    home = str(tmp_path / "adder.py" / "home")
+    return lambda temporary: python(tmp_path / "adder.py", temporary, HOME=home, XDG_CACHE_HOME=home)
+
+
+@needs_posix
+def test_kernels_run_where_nothing_can_be_written(add_in_a_container, tmp_path):
+    assert add_in_a_container(tmp_path / "adder.py" / "tmp") == ["5", "0"]
+
+
+@needs_posix
+def test_kernels_are_kept_in_the_temporary_folder_when_home_is_read_only(add_in_a_container, tmp_path):
+    assert [add_in_a_container(tmp_path) for _ in range(2)] == [["5", "0"], ["5", "1"]]
+
+
+def test_kernels_run_when_the_disk_is_full(monkeypatch):
+    from numba.core.caching import IndexDataCacheFile
+
+    from hogdet.ops.cpu.launch import kernel
+
+    def refuse(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(IndexDataCacheFile, "save", refuse)
+    assert kernel(lambda a: a + 1)(2) == 3
+
+
+def count_boxes(model, images):
+    return [len(found["boxes"]) for found in model(images)]
+
+
+def detect_in_child(answers, model, images):
+    torch.ones(10**6).sum()  # torch's own threads must not hang either
+    answers.put([count_boxes(model, images[:1]), count_boxes(model, images)])
+
+
+@needs_posix
+def test_a_forked_process_detects_after_its_parent_trained_and_detected(trained, scenes):
+    before, images = torch.get_num_threads(), [sample.image() for sample in scenes.test[:12]]
+    torch.set_num_threads(2)
+    expected = [count_boxes(trained, images[:1]), count_boxes(trained, images)]
+    context = multiprocessing.get_context("fork")
+    answers = context.Queue()
+    child = context.Process(target=detect_in_child, args=(answers, trained, images), daemon=True)
+    child.start()
+    try:
+        assert answers.get(timeout=60) == expected
+        assert torch.get_num_threads() == 2
+    finally:
+        child.kill()
+        torch.set_num_threads(before)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
+def test_float_sums_are_the_same_with_avx2_alone():
+    words, digest = python("-c", SUMS, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="")
+    assert words == "8"
+    assert digest == python("-c", SUMS)[1]
