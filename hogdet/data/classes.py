@@ -12,7 +12,7 @@ from hogdet.errors import HogdetError
 
 
 def of_class(sample: Sample, name: str) -> Tensor:
-    return torch.tensor([label == name for label in sample.labels], dtype=torch.bool)
+    return torch.tensor([label == name for label in sample.labels], dtype=torch.bool, device="cpu")
 
 
 def positive_boxes(sample: Sample, name: str) -> Tensor:

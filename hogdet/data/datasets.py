@@ -11,8 +11,10 @@ from hogdet.data.sample import Splits
 from hogdet.data.splits import Choice, read_splits
 from hogdet.data.synthetic import synthetic_splits
 from hogdet.errors import HogdetError
+from hogdet.ops.devices import host_by_default
 
 
+@host_by_default
 def read_dataset(
     format: str,
     root: str | os.PathLike[str] | None = None,

@@ -17,6 +17,7 @@ from hogdet.data.sample import Sample
 from hogdet.data.torch_targets import read_target
 from hogdet.errors import HogdetError
 from hogdet.features.images import as_bytes
+from hogdet.ops.devices import host_by_default
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ _KEPT_BYTES = 2**30
 _EARLY_CHECKS = 20
 
 
+@host_by_default
 def from_torch(dataset: Any, classes: Sequence[str] | None = None) -> list[Sample]:
     """Read every `(image, target)` of a Dataset or a sequence. Samples pass through.
 

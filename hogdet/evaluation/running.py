@@ -19,6 +19,7 @@ from hogdet.models.refinement import rescore
 from hogdet.models.scan import Scan
 from hogdet.ops import ranks
 from hogdet.ops.boxes import iou
+from hogdet.ops.devices import host_by_default
 
 R = TypeVar("R")
 
@@ -38,11 +39,13 @@ def _over(model: Model, samples: list[Sample], function: Callable[[list[Sample],
     return ranks.unshare(results)
 
 
+@host_by_default
 def detect(model: Model, samples: list[Sample]) -> list[dict[str, Tensor]]:
     """All detections down to the evaluation floor, for each sample, on the host."""
     return _over(model, samples, lambda _, images: model.detect_all(images))
 
 
+@host_by_default
 @torch.no_grad()
 def window_curves(model: Detector, samples: list[Sample]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Each class's DET curve.

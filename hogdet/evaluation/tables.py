@@ -88,4 +88,4 @@ def xywh(boxes: np.ndarray) -> np.ndarray:
 
 
 def _join(tensors: list[Tensor], dtype: torch.dtype) -> np.ndarray:
-    return torch.cat(tensors or [torch.empty(0)]).to(dtype).numpy(force=True)
+    return torch.cat(tensors or [torch.empty(0, device="cpu")]).to(dtype).numpy(force=True)

@@ -15,6 +15,7 @@ from hogdet.features.layout import Layout, cell_count
 from hogdet.features.options import check_number
 from hogdet.features.pyramid import Pyramid
 from hogdet.ops.cells import DEPTH_STEP, MAX_CELL, blank_plane, copy_features, write_features
+from hogdet.ops.devices import built_on_host, host_by_default
 from hogdet.ops.tables import values_of
 
 MAX_MEMBERS, MAX_CODEBOOKS = 24, 6  # in a Stack; a codebook's table takes up to 43 MB
@@ -38,6 +39,10 @@ class Feature(nn.Module):
     can_mirror = True
     spill = 0
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__init__ = built_on_host(cls.__init__)  # type: ignore[method-assign]
+
     def __init__(self, mirror: Tensor, cell: int, **options: Any) -> None:
         super().__init__()
         check_number("cell", cell, 2, MAX_CELL, whole=True)
@@ -56,6 +61,7 @@ class Feature(nn.Module):
         """One feature that gives this one's channels and then the other's, if that saves work."""
         return None
 
+    @host_by_default
     def forward(self, images: Tensor) -> Tensor:
         batch = as_image_list(images)
         if len({image.shape for image in batch}) != 1:

@@ -8,7 +8,7 @@ from hogdet.features.layout import Layout
 from hogdet.features.options import choose
 from hogdet.ops.gradients import gradient_features, normalise_gradients, orientation_histograms
 
-BLOCK_MIRROR = torch.tensor([2, 3, 0, 1])
+BLOCK_MIRROR = torch.tensor([2, 3, 0, 1], device="cpu")
 
 
 def mirror_in_blocks(mirror: Tensor) -> Tensor:

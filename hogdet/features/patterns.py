@@ -16,6 +16,7 @@ from hogdet.features.layout import Layout
 from hogdet.features.options import check_flag, choose
 from hogdet.features.sampling import COLOURS, Comparison, compare, compare_opposites, ring, tap_table
 from hogdet.ops import patterns as ops
+from hogdet.ops.devices import host_by_default
 from hogdet.ops.tables import host_table
 
 MAX_BINS = 256
@@ -101,6 +102,7 @@ class LocalPattern(Feature):
         options = {name: self.options[name] for name in SHARED_OPTIONS}
         return self.comparisons, self.bins, self.tables.shape[1], self.norm, options
 
+    @host_by_default
     def codes(self, images: Tensor) -> Tensor:
         """Every pixel's codes, before any table: int32 `[N, codes, colours, H, W]` of `[N, C, H, W]` images.
 

@@ -21,6 +21,7 @@ from hogdet.learning.state import Stage, State, plain_svm
 from hogdet.models import Component, Detector, Parts, Screen
 from hogdet.models.postprocess import FLOOR
 from hogdet.ops import ranks
+from hogdet.ops.devices import host_by_default
 
 HIGHEST_MARGIN = -0.8  # of a screen, however well it separates the training objects
 
@@ -112,6 +113,7 @@ def thresholds(model: Detector, found: list[tuple[Test, Tensor]], quantile: floa
             yield test, passing(scores.sort().values, quantile)
 
 
+@host_by_default
 @torch.no_grad()
 def learn_cascade(model: Detector, dataset: Any, names: Sequence[str] | None = None, quantile: float = 0.01) -> None:
     """Have a part model, such as an imported one, place parts only where all but a `quantile` of objects would be.

@@ -26,10 +26,12 @@ from hogdet.learning.shapes import blank_detector
 from hogdet.learning.state import Run, Stage, State
 from hogdet.models import Detector, Model, merge
 from hogdet.ops import ranks
+from hogdet.ops.devices import host_by_default
 
 log = logging.getLogger(__name__)
 
 
+@host_by_default
 def fit(
     dataset: Any,
     *,

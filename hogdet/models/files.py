@@ -22,6 +22,7 @@ from hogdet.models.hough import Hough
 from hogdet.models.opencv import opencv_xml, read_opencv
 from hogdet.models.verifier import Verifier
 from hogdet.models.viola_jones import ViolaJones
+from hogdet.ops.devices import host_by_default
 from hogdet.storage import write_whole
 
 VERSION = 2
@@ -76,6 +77,7 @@ def read_safetensors(path: Path, key: str) -> tuple[dict[str, Any], dict[str, Te
         return json.loads(metadata[key]), {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
 
 
+@host_by_default
 def save(model: Model, path: str | os.PathLike[str], half: bool = False) -> None:
     """Write a model file or, for a name that ends in `.xml`, an OpenCV cascade.
 
@@ -94,6 +96,7 @@ def save(model: Model, path: str | os.PathLike[str], half: bool = False) -> None
     write_safetensors(path, tensors, "hogdet", describe(model))
 
 
+@host_by_default
 def load(source: str | os.PathLike[str]) -> Model:
     """Open a bundled model by name, a hogdet model file, a voc-release5 `.mat` or an OpenCV cascade `.xml`."""
     bundled = {file.stem: file for file in sorted(PRETRAINED.glob("*.safetensors"))}

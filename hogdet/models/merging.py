@@ -13,8 +13,10 @@ from hogdet.models.context import OWN_CLUES, Context
 from hogdet.models.detector import Detector
 from hogdet.models.verifier import Verifier
 from hogdet.models.viola_jones import ViolaJones
+from hogdet.ops.devices import host_by_default
 
 
+@host_by_default
 def merge(*models: Model) -> Model:
     """One detector with the classes of all `models`, which then share each image's pyramid and features."""
     copies: Any = copy.deepcopy(models)

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import filelock
 import psutil
 import torch
+from torch.overrides import _get_current_function_mode_stack as _function_modes
 from torch.utils._device import DeviceContext
 
 from hogdet.errors import HogdetError
@@ -35,24 +36,36 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     return device
 
 
-def _other_default() -> torch.device | None:
-    """The device of `torch.set_default_device` or `with torch.device(...)`, unless it is the host."""
+def _default_device() -> torch.device | None:
+    """What `torch.set_default_device` or `with torch.device(...)` has set in this thread. Both are function modes."""
     if torch.compiler.is_dynamo_compiling() or not torch._C._len_torch_function_stack():
         return None
-    modes = torch.overrides._get_current_function_mode_stack()
-    device = next((mode.device for mode in reversed(modes) if isinstance(mode, DeviceContext)), None)
-    return device if device and device.type != "cpu" else None
+    return next((mode.device for mode in reversed(_function_modes()) if isinstance(mode, DeviceContext)), None)
+
+
+def _set_function_modes(modes: list[Any]) -> None:
+    for _ in _function_modes():
+        torch._C._pop_torch_function_stack()
+    for mode in modes:
+        torch._C._push_on_torch_function_stack(mode)
 
 
 def host_by_default(function: Callable[P, T]) -> Callable[P, T]:
-    """Decorate an entry point, so that below it tensors are made on the host whatever the user's default device."""
+    """Decorate an entry point, so that below it tensors are made on the host whatever the user's default device.
+
+    The default is lifted, not overridden, since any default sends every call of torch through Python.
+    """
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        if _other_default() is None:
+        if _default_device() is None:
             return function(*args, **kwargs)
-        with torch.device("cpu"):
+        modes = _function_modes()
+        _set_function_modes([mode for mode in modes if not isinstance(mode, DeviceContext)])
+        try:
             return function(*args, **kwargs)
+        finally:
+            _set_function_modes(modes)
 
     return call
 
@@ -63,7 +76,7 @@ def built_on_host(init: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(init)
     def build(module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
         host_by_default(init)(module, *args, **kwargs)
-        if device := _other_default():
+        if device := _default_device():
             module.to(device)
 
     return build

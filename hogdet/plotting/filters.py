@@ -14,6 +14,7 @@ from hogdet.models import Component, Detector, Model
 from hogdet.models.hough import Hough
 from hogdet.models.viola_jones import ViolaJones
 from hogdet.ops.cascades import corners
+from hogdet.ops.devices import host_by_default
 from hogdet.ops.filters import REACH
 from hogdet.plotting.figures import colour, panels, save, shorten, show_image
 from hogdet.plotting.glyphs import SIDE, glyphs
@@ -21,6 +22,7 @@ from hogdet.plotting.glyphs import SIDE, glyphs
 _SHOWN = 12  # rectangle features or words
 
 
+@host_by_default
 def plot_features(features: Feature, image: Tensor, path: str | Path | None = None) -> Figure:
     """A `[C, H, W]` image beside the glyphs of its features."""
     pictures = list(glyphs(features, features(image[None])[0].permute(1, 2, 0)))
@@ -31,6 +33,7 @@ def plot_features(features: Feature, image: Tensor, path: str | Path | None = No
     return save(figure, path)
 
 
+@host_by_default
 def plot_model(model: Model, path: str | Path | None = None, label: int = 0, negative: bool = False) -> Figure:
     """One class of a model.
 

@@ -11,7 +11,7 @@ from hogdet.features.coding import digits_of
 
 SIDE = 21  # pixels in a cell's picture
 
-_Y, _X = torch.meshgrid(*[torch.linspace(-1, 1, SIDE)] * 2, indexing="ij")
+_Y, _X = torch.meshgrid(*[torch.linspace(-1, 1, SIDE, device="cpu")] * 2, indexing="ij")
 _DISC = ((1 - _Y.hypot(_X)) * SIDE / 2 + 0.5).clamp(0, 1)
 
 

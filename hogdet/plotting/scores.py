@@ -10,9 +10,11 @@ from torch import Tensor
 from hogdet.features.images import as_bytes
 from hogdet.models import Detector
 from hogdet.models.postprocess import FLOOR
+from hogdet.ops.devices import host_by_default
 from hogdet.plotting.figures import panels, save, shorten, show_image
 
 
+@host_by_default
 @torch.no_grad()
 def plot_score_map(model: Detector, image: Tensor, path: str | Path | None = None, label: int = 0) -> Figure:
     """A `[C, H, W]` image beside the best margin, over a class's roots and scales, of windows centred on each place."""
