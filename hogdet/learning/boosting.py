@@ -1,30 +1,39 @@
-"""Gentle AdaBoost over decision stumps."""
+"""Gentle AdaBoost over decision stumps. Nothing here waits for the device."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from hogdet.ops.tallies import tally
+from hogdet.ops.tallies import TOTAL_WEIGHT, best_stumps
 
 SHORTLIST = 500  # features
-_WHOLE = 2**30  # weights are whole numbers, so that the order of their sum does not matter
 
 
-class Stump(NamedTuple):
-    """One `feature`'s values under `level` add the first of the two `leaves` to a score, and others the second."""
+class Stumps(NamedTuple):
+    """A value of one of `[K]` `features` adds the first of its `[K, 2]` `leaves` to a score if it is under its level.
 
-    feature: int
-    level: int
+    Otherwise it adds the second.
+    """
+
+    features: Tensor
+    levels: Tensor
     leaves: Tensor
 
-    def scores(self, values: Tensor) -> Tensor:
-        return self.leaves[(values[self.feature] >= self.level).long()]
+    @staticmethod
+    def joined(pieces: Iterable["Stumps"]) -> "Stumps":
+        return Stumps(*map(torch.cat, zip(*pieces, strict=True)))
+
+    def votes(self, values: Tensor) -> Tensor:
+        """`[K, N]` what each stump adds to the scores of examples with `[F, N]` features."""
+        below = values.index_select(0, self.features) < self.levels[:, None]
+        return torch.where(below, self.leaves[:, :1], self.leaves[:, 1:])
 
 
-def boost(values: Tensor, positives: int, reuse: int = 1, repeats: bool = True) -> Iterator[tuple[Stump, Tensor]]:
-    """Yield each round's stump and the `[N]` scores so far.
+def boost(values: Tensor, positives: int, reuse: int = 1, repeats: bool = True) -> Iterator[Stumps]:
+    """Yield each round's one stump, for as long as there is a feature to choose.
 
     Args:
         values: uint8 `[F, N]` features under `LEVELS`. The first `positives` examples weigh as much as the rest.
@@ -33,24 +42,29 @@ def boost(values: Tensor, positives: int, reuse: int = 1, repeats: bool = True) 
     """
     count = values.shape[1]
     signs = torch.where(torch.arange(count, device=values.device) < positives, 1.0, -1.0)
-    priors = -torch.where(signs > 0, positives, count - positives).log()
-    scores, free = torch.zeros_like(signs), torch.ones_like(values[:, 0], dtype=torch.bool)
+    log_weights = -torch.where(signs > 0, positives, count - positives).log()
+    used = values.new_zeros(len(values), dtype=torch.bool)
+    unused = len(values)
 
-    def splits(rows: Tensor) -> tuple[Tensor, Tensor]:
-        """`[F, LEVELS - 1]` how far a stump at each level lowers the squared error, and its `[F, 2, ...]` leaves."""
-        weights = ((priors - signs * scores).softmax(0) * _WHOLE).int()
-        good, bad = (tally(rows, weights, positives) / _WHOLE).cumsum(2).unbind(1)
-        sums, masses = (torch.stack([v[:, :-1], v[:, -1:] - v[:, :-1]], 1) for v in (good - bad, good + bad))
-        leaves = sums / (masses + 1e-5)
-        return (sums * leaves).sum(1), leaves
+    def fit(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return best_stumps(rows, (log_weights.softmax(0) * TOTAL_WEIGHT).int(), positives)
 
-    while free.any():
-        best = splits(values)[0].amax(1).where(free, -1).topk(min(SHORTLIST, int(free.sum()))).indices
-        rows = values[best]
-        for _ in range(min(reuse, len(best))):
-            gains, leaves = splits(rows)
-            row, level = divmod(int(gains.where(free[best, None], -1).argmax()), gains.shape[1])
-            stump = Stump(int(best[row]), level + 1, leaves[row, :, level])
-            scores = scores + stump.scores(values)
-            free[stump.feature] = repeats
-            yield stump, scores
+    while unused:
+        ranking = fit(values)[0].masked_fill(used, -1).argsort(descending=True, stable=True)
+        shortlist = ranking[: min(SHORTLIST, unused)]
+        rows = values.index_select(0, shortlist)
+        for _ in range(min(reuse, len(shortlist))):
+            gains, levels, leaves = fit(rows)
+            best = gains.masked_fill(used[shortlist], -1).argmax(0, keepdim=True)
+            stump = Stumps(shortlist[best], levels[best], leaves[best])
+            log_weights -= signs * stump.votes(values)[0]
+            if not repeats:
+                used.index_fill_(0, stump.features, True)
+                unused -= 1
+            yield stump
+
+
+def select_features(values: Tensor, positives: int, count: int, reuse: int = 1) -> Tensor:
+    """int64 `[min(count, F)]` distinct features, in the order in which `boost` chooses them."""
+    stumps = itertools.islice(boost(values, positives, reuse, repeats=False), count)
+    return torch.cat([values.new_empty(0, dtype=torch.int64), *(stump.features for stump in stumps)])

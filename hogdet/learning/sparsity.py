@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.errors import HogdetError
-from hogdet.learning.boosting import boost
+from hogdet.learning.boosting import select_features
 from hogdet.learning.fitting import Method
 from hogdet.learning.solvers.hinge import Margins, Problem, Solution, solve
 from hogdet.learning.state import plain_svm
@@ -80,12 +80,9 @@ class BoostFeatures(Truncate):
             partners = (problem.project(partners[None].double()) * 2)[0].round().long() - partners
         for columns, quota in zip(component.filter_columns(), quotas, strict=True):
             levels = (rows[:, columns] // (256 // LEVELS)).T.contiguous()
-            for place, (stump, _) in enumerate(boost(levels, len(good), BOOST_REUSE, repeats=False)):
-                chosen = columns.start + stump.feature
-                merits[chosen] = merits[partners[chosen]] = merits[chosen].clamp(min=1 / (1 + place))
-                if merits[columns].count_nonzero() >= quota:
-                    break
-        return merits
+            chosen = columns.start + select_features(levels, len(good), quota, BOOST_REUSE)
+            merits[chosen] = 1 / torch.arange(1, len(chosen) + 1, device=merits.device)
+        return merits.maximum(merits[partners])
 
 
 def _live_counts(problem: Problem, columns: list[slice]) -> list[int]:

@@ -3,9 +3,10 @@
 import itertools
 import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
 from hogdet.errors import HogdetError
 from hogdet.features.grey import GreyPyramid
-from hogdet.learning.boosting import boost
+from hogdet.learning.boosting import Stumps, boost
 from hogdet.learning.examples import chunks
 from hogdet.learning.mining import is_background
 from hogdet.learning.rectangles import all_features, contrast_of, levels_of
@@ -27,12 +28,14 @@ from hogdet.models.viola_jones import BoostedCascade, ViolaJones, margin_of
 from hogdet.ops import ranks
 from hogdet.ops.boxes import centres_and_sizes
 from hogdet.ops.cascades import STAGE_SLACK
+from hogdet.ops.tallies import stumps_per_block
 
 log = logging.getLogger(__name__)
 
 AREAS, MOST_AREA = (16**2, 24**2), 48**2  # of a window, in pixels
 THINNEST = 6
 MINED_IMAGES = 100  # a stage's negatives come from at least so many images, if there are any
+REUSE = 3  # rounds of boosting between looks at all the features
 FEW_NEGATIVES = 20  # when no more than this are left, the cascade is finished
 
 
@@ -49,6 +52,15 @@ def blank_cascades(samples: list[Sample], classes: list[str], settings: Settings
         categories.append(ViolaJones.category(name, max_scale))
         cascades.append(BoostedCascade(window))
     return ViolaJones(categories, cascades)
+
+
+class _Ending(NamedTuple):
+    """A way to end a stage, with the shares of its negatives and of the held-out positives that would pass."""
+
+    stumps: int
+    threshold: float
+    false_positives: float
+    held_out: float
 
 
 @dataclass
@@ -157,29 +169,45 @@ class BoostCascades(Stage):
         weights: Tensor,
     ) -> float:
         """Returns the share of the negatives that pass."""
-        counts = len(positives), len(negatives), len(checks)
-        levels, lows, steps = levels_of(torch.cat([positives, negatives, checks]), rectangles, weights)
-        levels, checked = levels[:, : sum(counts[:2])].contiguous(), levels[:, sum(counts[:2]) :]
-        stumps, unseen, compromises = [], lows.new_zeros(len(checks)), []
-        for stump, scores in itertools.islice(boost(levels, len(positives), reuse=3), self.stumps):
-            stumps.append(stump)
-            unseen += stump.scores(checked)
-            good, bad = scores.split(counts[:2])
-            highest = _keeping(good, self.detection_rate)
-            threshold = min(highest, _keeping(unseen, self.held_out_rate))
-            if (rate := _passing(bad, threshold)) <= self.false_positive_rate:
+        windows = torch.cat([positives, negatives, checks])
+        levels, lows, steps = levels_of(windows, rectangles, weights)
+        blocks, compromises = [], list[_Ending]()
+        for block, endings in self._grow(levels, len(positives), len(negatives)):
+            blocks.append(block)
+            ending = next((full for full, _ in endings if full.false_positives <= self.false_positive_rate), None)
+            if ending:
                 break
-            if (needed := _keeping(bad, self.false_positive_rate) + 2 * STAGE_SLACK) <= highest:
-                compromises.append((_passing(unseen, needed), -len(stumps), needed, _passing(bad, needed)))
+            compromises += [compromise for _, compromise in endings if compromise.threshold < math.inf]
         else:
+            ending = endings[-1][0]
             if len(negatives) >= self.negatives // 2 and compromises[:-1]:
-                _, fewest, threshold, rate = max(compromises[:-1])
-                stumps = stumps[:-fewest]
-        chosen, limits, leaves = zip(*stumps, strict=True)
-        index = list(chosen)
-        splits = torch.column_stack([lows[index] + steps[index] * steps.new_tensor(limits), torch.stack(leaves)])
-        cascade.add_stage(rectangles[index], weights[index], splits, torch.full((len(index),), -1), threshold)
-        return rate
+                ending = max(compromises[:-1], key=lambda one: (one.held_out, -one.stumps))
+        chosen, limits, leaves = (column[: ending.stumps] for column in Stumps.joined(blocks))
+        splits = torch.column_stack([lows[chosen] + steps[chosen] * limits, leaves])
+        cascade.add_stage(rectangles[chosen], weights[chosen], splits, torch.full_like(chosen, -1), ending.threshold)
+        return ending.false_positives
+
+    def _grow(
+        self, levels: Tensor, positives: int, negatives: int
+    ) -> Iterator[tuple[Stumps, list[tuple[_Ending, _Ending]]]]:
+        """Boost on uint8 `[F, N]` features of the positives, the negatives, and then the held-out positives.
+
+        Yields blocks of stumps, and two ways to end at each stump: keeping both shares of positives, and the
+        compromise that gives up held-out ones. Its threshold is infinite if it would give up the others too.
+        """
+        counts = [positives, negatives, levels.shape[1] - positives - negatives]
+        rounds = boost(levels[:, : positives + negatives].contiguous(), positives, REUSE)
+        scores = torch.zeros(1, levels.shape[1], device=levels.device)
+        for sizes in chunks(range(1, self.stumps + 1), stumps_per_block(levels.device)):
+            block = Stumps.joined(itertools.islice(rounds, len(sizes)))
+            scores = torch.stack([*itertools.accumulate(block.votes(levels), initial=scores[-1])][1:])
+            good, bad, unseen = scores.split(counts, 1)
+            highest = _keeping(good, self.detection_rate)
+            full = highest.minimum(_keeping(unseen, self.held_out_rate))
+            needed = _keeping(bad, self.false_positive_rate) + 2 * STAGE_SLACK
+            thresholds = torch.stack([full, needed.where(needed <= highest, math.inf)], 1)
+            table = torch.stack([thresholds, _passing(bad, thresholds), _passing(unseen, thresholds)], 2).tolist()
+            yield block, [(_Ending(size, *a), _Ending(size, *b)) for size, (a, b) in zip(sizes, table, strict=True)]
 
 
 @dataclass
@@ -197,13 +225,16 @@ class WholeWindows(Stage):
         return 0
 
 
-def _keeping(scores: Tensor, share: float) -> float:
-    """The highest threshold that at least a share of the scores reach."""
-    return float(scores.quantile(1 - share, interpolation="lower")) if len(scores) else math.inf
+def _keeping(scores: Tensor, share: float) -> Tensor:
+    """`[K]` the highest threshold that at least a share of each row of `[K, N]` scores reach."""
+    if not scores.shape[1]:
+        return scores.new_full(scores.shape[:1], math.inf)
+    return scores.sort(1).values[:, int((1 - share) * (scores.shape[1] - 1))]
 
 
-def _passing(scores: Tensor, threshold: float) -> float:
-    return float((scores >= threshold).float().mean())
+def _passing(scores: Tensor, thresholds: Tensor) -> Tensor:
+    """float64 `[K, T]` the share of each row of `[K, N]` scores that reach each of its `[K, T]` thresholds."""
+    return (scores[:, None] >= thresholds[..., None]).sum(2).double() / max(scores.shape[1], 1)
 
 
 def _none(state: Run, window: tuple[int, int]) -> Tensor:

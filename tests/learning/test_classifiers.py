@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
-from hogdet.learning.boosting import boost
+from hogdet.learning.boosting import boost, select_features
 from hogdet.learning.kernel_svm import Kernel
 from hogdet.learning.recipes import BoostFeatures, Initialise, Mine
 from hogdet.learning.rectangles import all_features, contrast_of, levels_of
@@ -24,12 +24,19 @@ def examples():
 
 def test_each_stump_is_the_best_weighted_regression_tree(examples):
     (values, signs), before = examples, torch.zeros(300)
-    for stump, scores in itertools.islice(boost(values.T.contiguous(), 100), 8):
+    for stump in itertools.islice(boost(values.T.contiguous(), 100), 8):
         weights = (-signs * before).exp() / torch.where(signs > 0, 100, 200)
         tree = DecisionTreeRegressor(max_depth=1).fit(values, signs, weights)
-        assert stump.feature == tree.tree_.feature[0]
-        torch.testing.assert_close(scores - before, torch.tensor(tree.predict(values)).float(), atol=1e-3, rtol=0)
-        before = scores
+        assert stump.features == tree.tree_.feature[0]
+        (votes,) = stump.votes(values.T)
+        torch.testing.assert_close(votes, torch.tensor(tree.predict(values)).float(), atol=1e-3, rtol=0)
+        before = before + votes
+
+
+@pytest.mark.parametrize("reuse", [1, 7])
+def test_selected_features_are_distinct_and_the_telling_ones_come_first(examples, reuse):
+    chosen = select_features(examples[0].T.contiguous(), 100, 99, reuse).tolist()
+    assert sorted(chosen) == list(range(40)) and sorted(chosen[:5]) == [0, 9, 18, 27, 36]
 
 
 def test_the_kernel_svm_is_a_linear_one_on_the_kernel_s_factors(examples):

@@ -39,7 +39,7 @@ def calls(models, scenes):
         named("lqp", layout="hv3", words=2).with_words(torch.zeros(1, 2, 4))
         rows.row_products(matrix, index, torch.randn(2, 32))
         rows.row_sums(matrix, index, torch.randn(2, 3))
-        tallies.tally(matrix, torch.arange(32).int(), 10)
+        tallies.best_stumps(matrix, torch.arange(32).int(), 10)
         cells.cover(torch.zeros(9, 9, dtype=torch.bool), index, 2, 3)
         filters.distance_transform(torch.randn(1, 12, 12), torch.rand(1, 4), torch.tensor([[53, 77]]))
     return seen
@@ -57,6 +57,6 @@ def test_an_op_with_gradients_passes_opcheck(calls, name):
     assert set(results.values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("name", ["chi_square", "tally", "quarter_sums", "connect_boxes"])
+@pytest.mark.parametrize("name", ["chi_square", "best_stumps", "quarter_sums", "connect_boxes"])
 def test_a_kernel_equals_its_definition(calls, check, name):
     check(getattr(torch.ops.hogdet, name), *calls[name], atol=1e-4 if name == "chi_square" else 0)

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
 
 from hogdet.ops.cpu.launch import Array, helper, kernel, take, team
-from hogdet.ops.tallies import LEVELS
+from hogdet.ops.tallies import LEVELS, SMOOTHING
 
 PIECE = 64
 
@@ -24,25 +25,51 @@ def _add(values: Array, first: int, weights: Array, start: int, stop: int, sums:
         sums[3, d[n]] += weight
 
 
+@helper
+def _split(good: Array, bad: Array, leaves: Array) -> tuple[float, int]:
+    """The gain and the level of the best stump, given one feature's tallies. It fills in the two `leaves`."""
+    total = mass = lower_total = lower_mass = 0.0
+    for level in range(LEVELS):
+        total += good[level] - bad[level]
+        mass += good[level] + bad[level]
+    best, best_level = -1.0, 0
+    for level in range(LEVELS - 1):
+        lower_total += good[level] - bad[level]
+        lower_mass += good[level] + bad[level]
+        lower = lower_total / (lower_mass + SMOOTHING)
+        upper = (total - lower_total) / (mass - lower_mass + SMOOTHING)
+        gain = lower_total * lower + (total - lower_total) * upper
+        if gain > best:
+            best, best_level = gain, level + 1
+            leaves[0], leaves[1] = lower, upper
+    return best, best_level
+
+
 @kernel
-def _tally(queue: Array, arguments: tuple[Any, ...]) -> None:
-    values, weights, positives, out = arguments
+def _fit(queue: Array, arguments: tuple[Any, ...]) -> None:
+    values, weights, positives, gains, levels, leaves = arguments
+    good, bad = np.empty((4, LEVELS), np.int32), np.empty((4, LEVELS), np.int32)
     while True:
-        first = take(queue) * PIECE
-        if first >= len(values):
+        start = take(queue) * PIECE
+        if start >= len(values):
             break
-        for f in range(first, min(first + PIECE, len(values)), 4):
-            _add(values, f, weights, 0, positives, out[0, f:])
-            _add(values, f, weights, positives, len(weights), out[1, f:])
+        for first in range(start, min(start + PIECE, len(values)), 4):
+            good[:] = bad[:] = 0
+            _add(values, first, weights, 0, positives, good)
+            _add(values, first, weights, positives, len(weights), bad)
+            for f in range(first, min(first + 4, len(values))):
+                gains[f], levels[f] = _split(good[f - first], bad[f - first], leaves[f])
 
 
 @team
-def _tally_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+def _fit_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
     for _ in prange(threads):
-        _tally(queue, arguments)
+        _fit(queue, arguments)
 
 
-def tally(values: Tensor, weights: Tensor, positives: int) -> Tensor:
-    out = torch.zeros(2, len(values) + 3, LEVELS, dtype=torch.int32)
-    _tally_together(values, weights, positives, out)
-    return out[:, : len(values)].transpose(0, 1).contiguous()
+def best_stumps(values: Tensor, weights: Tensor, positives: int) -> tuple[Tensor, Tensor, Tensor]:
+    gains = values.new_empty(len(values), dtype=torch.float32)
+    levels = values.new_empty(len(values), dtype=torch.int64)
+    leaves = gains.new_empty(len(values), 2)
+    _fit_together(values, weights, positives, gains, levels, leaves)
+    return gains, levels, leaves
