@@ -69,7 +69,7 @@ def test_reading_training_and_evaluation_ignore_the_default_device():
         assert plotting.plot_detections(data.test, found, model.classes).axes
         assert plotting.plot_score_map(model, image).axes
         assert plotting.plot_features(model.features, image).axes
-        assert evaluation.score(data.test, found, model.classes).matches
+        assert evaluation.score(data.test, found, model.classes, 0).matches
         return found, evaluation.coco_metrics(data.test, found, model.classes)
 
     expected, metrics = work()
