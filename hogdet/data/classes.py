@@ -31,7 +31,8 @@ def select_classes(samples: Iterable[Sample], names: Sequence[str] | None = None
         raise HogdetError("The images have no boxes to learn from, or only difficult ones. Check the labels.")
     if not names:
         return sorted(counts)
-    wanted = [tidy(str(name)) for name in ([names] if isinstance(names, str) else names)]
+    given = [names] if isinstance(names, str) else names
+    wanted = [name if name in counts else tidy(str(name)) for name in given]
     if missing := [name for name in wanted if name not in counts]:
         present = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
         raise HogdetError(f"No boxes of class {', '.join(map(repr, missing))}. The data has: {present}.")

@@ -1,16 +1,20 @@
 """Reading a dataset by the name of its format."""
 
 import inspect
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from hogdet.data.entries import UNNAMED
 from hogdet.data.formats import FORMATS
 from hogdet.data.sample import Splits
 from hogdet.data.splits import Choice, read_splits
 from hogdet.data.synthetic import synthetic_splits
+from hogdet.data.text import tidy
 from hogdet.errors import HogdetError
+from hogdet.features.options import check_flag, check_number
 from hogdet.ops.devices import host_by_default
 
 
@@ -40,22 +44,47 @@ def read_dataset(
         >>> len(splits.train), len(splits.val), len(splits.test)
         (90, 30, 60)
     """
+    _check_choices(train=train, val=val, test=test)
     val, test = (0.0 if choice == 0 and choice is not False else choice for choice in (val, test))
     if format == "synthetic":
+        if root is not None:
+            raise HogdetError(f"root={root}: synthetic scenes are generated, not read. Name the folder's format.")
         _check_options(format, synthetic_splits, options)
         return synthetic_splits(train, val, test, seed, **options)
     if format not in FORMATS:
         raise HogdetError(f"Unknown dataset format {format!r}. Choose from synthetic, {', '.join(FORMATS)}.")
     _check_options(format, FORMATS[format], options)
-    folder = Path(str(root)).expanduser().resolve()
-    if root is None or not folder.is_dir():
-        raise HogdetError(f"root={root}: no such folder. Set it to the folder of the {format} dataset.")
-    dataset = FORMATS[format](folder, **options)
+    dataset = FORMATS[format](dataset_folder(root), **options)
     samples = read_splits(dataset, train, val, test, seed)
+    if (label := tidy(str(options.get("label") or UNNAMED))) != UNNAMED and train is not False:
+        labels = {name for split in samples for sample in split for name in sample.labels}
+        if label not in labels:
+            raise HogdetError(f"label={label} has no effect: it is for boxes without a class, and there are none.")
     return Splits(dataset.root.name, *samples, dataset.notes.lines(), dataset.category_ids)
 
 
+def dataset_folder(root: str | os.PathLike[str] | None) -> Path:
+    folder = Path(str(root)).expanduser().resolve()
+    if root in (None, "") or not folder.is_dir():
+        raise HogdetError(f"root={root}: no such folder. Set it to the dataset's folder.")
+    return folder
+
+
+def _check_choices(**choices: Choice) -> None:
+    for role, choice in choices.items():
+        number = isinstance(choice, int | float) and choice is not False
+        if choice is True or choice == "" or isinstance(choice, Collection) != isinstance(choice, str):
+            raise HogdetError(f"{role}={choice}: give one split's name or file, or false to skip the split.")
+        if role == "train" and number and not choice >= 1:  # a year may name a split
+            raise HogdetError(f"train={choice}: only val and test can be fractions.")
+
+
 def _check_options(format: str, reader: Callable[..., object], options: dict[str, Any]) -> None:
-    known = [p.name for p in inspect.signature(reader).parameters.values() if p.kind is p.KEYWORD_ONLY]
-    if unknown := sorted(options.keys() - known):
-        raise HogdetError(f"{format} has no option {unknown[0]!r}. Its options: {', '.join(known) or 'none'}.")
+    known = {p.name: p.default for p in inspect.signature(reader).parameters.values() if p.kind is p.KEYWORD_ONLY}
+    for name, value in options.items():
+        if name not in known:
+            raise HogdetError(f"{format} has no option {name!r}. Its options: {', '.join(known) or 'none'}.")
+        if isinstance(known[name], bool):
+            check_flag(name, value)
+        elif isinstance(known[name], int):
+            check_number(name, value, 0, math.inf, whole=True)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from hogdet.data.images import Header, read_header, read_image
 from hogdet.data.notes import Notes
-from hogdet.data.sample import Sample
+from hogdet.data.sample import CategoryIds, Sample
 from hogdet.data.text import tidy
 
 UNNAMED = "object"  # the class of boxes that have no label
@@ -50,6 +50,7 @@ class Entry:
     relative: bool = False
     margin: int = 0
     id: int | str | None = None
+    category_ids: CategoryIds | None = None
 
 
 def to_samples(entries: Sequence[Entry], notes: Notes) -> list[Sample]:
@@ -146,7 +147,8 @@ def _sample(name: str, entries: list[Entry], notes: Notes) -> Sample:
     header = read_header(path)
     boxes = merged([box for entry in entries for box in repaired(entry, header, notes)], path, notes)
     if not margin:
-        return make_sample(name, partial(read_image, path), header.size, boxes, entries[0].id, path)
+        sample = make_sample(name, partial(read_image, path), header.size, boxes, entries[0].id, path)
+        return replace(sample, category_ids=entries[0].category_ids)
     size = header.size[0] + 2 * margin, header.size[1] + 2 * margin
     sample = make_sample(name, partial(_read_padded, path, margin), size, boxes, path=path)
     return replace(sample, boxes=sample.boxes + margin, padded=True)

@@ -10,7 +10,14 @@ from hogdet.data.text import tidy
 from hogdet.errors import HogdetError
 
 IMAGE_SUFFIXES = frozenset(
-    {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".gif", ".webp", ".avif", ".tif", ".tiff"}
+    | {".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm"}
+    | {".bmp", ".dib", ".pcx", ".qoi", ".ras", ".sgi", ".tga"}
+)
+# Pictures that Pillow cannot decode, or of which it gives a preview or a guess. They are reported, and not read.
+OTHER_PICTURE_SUFFIXES = frozenset(
+    {".heic", ".heif", ".hif", ".jxl", ".exr", ".hdr", ".dcm", ".fit", ".fits", ".psd", ".xcf", ".svg", ".eps", ".ico"}
+    | {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw"}
 )
 IMAGE_FOLDERS = ("JPEGImages", "PNGImages", "images")
 

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from torch import Tensor
 
+CategoryIds = dict[str, int | str]
+"""A COCO file's id for each class name."""
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -22,6 +25,7 @@ class Sample:
         id: The image's id in a COCO file, which COCO result files refer to.
         path: The file that the image comes from, if there is one.
         padded: What lies around the boxes was made up, so a detector should not learn from it.
+        category_ids: Those of the COCO file that describes the image.
     """
 
     name: str
@@ -34,6 +38,7 @@ class Sample:
     id: int | str | None = None
     path: Path | None = None
     padded: bool = False
+    category_ids: CategoryIds | None = None
 
 
 @dataclass(frozen=True)
@@ -50,4 +55,4 @@ class Splits:
     val: list[Sample]
     test: list[Sample]
     notes: list[str] = field(default_factory=list)
-    category_ids: dict[str, int] = field(default_factory=dict)
+    category_ids: CategoryIds = field(default_factory=dict)

@@ -72,6 +72,8 @@ def hold_out(items: Sequence[T], fraction: float, seed: int) -> tuple[list[T], l
     """The items kept and those held out, each in their order."""
     if not 0 <= fraction < 1:
         raise HogdetError(f"Cannot hold out a fraction of {fraction}. Give one from 0 to below 1.")
+    if fraction and len(items) == 1:
+        raise HogdetError(f"Cannot hold out a fraction of {fraction} from one training image.")
     count = min(max(round(fraction * len(items)), 1), len(items) - 1) if fraction and items else 0
     held = set(random.Random(seed).sample(range(len(items)), count))
     return [item for i, item in enumerate(items) if i not in held], [items[i] for i in sorted(held)]

@@ -32,7 +32,9 @@ def synthetic_splits(
     if num_classes not in range(1, len(FIGURES) + 1):
         raise HogdetError(f"num_classes={num_classes}: choose from 1 to {len(FIGURES)}.")
     if train not in (None, False, "train") or test not in (None, False, "test") or isinstance(val, str):
-        raise HogdetError("synthetic has the splits train and test, and val can only be a fraction.")
+        raise HogdetError(
+            "synthetic has the splits train and test, and val can only be a fraction. For your own data, set root."
+        )
     classes = list(FIGURES)[:num_classes]
 
     def scenes(split: str, count: int) -> list[Sample]:
@@ -41,7 +43,7 @@ def synthetic_splits(
 
     fraction = val if isinstance(val, int | float) else 0
     kept, held = hold_out(scenes("train", train_images if train is not False or fraction else 0), fraction, seed)
-    tested = scenes("test", test_images if test is not False else 0)
+    tested = scenes("test", test_images if test in (None, "test") else 0)
     return Splits("synthetic", kept if train is not False else [], held, tested)
 
 

@@ -4,6 +4,7 @@ import logging
 import threading
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from PIL import Image
@@ -13,7 +14,8 @@ from torch.utils.data import IterableDataset, Subset
 from hogdet.data.entries import make_sample, merged, repaired
 from hogdet.data.images import Header, from_pillow
 from hogdet.data.notes import Notes
-from hogdet.data.sample import Sample
+from hogdet.data.sample import CategoryIds, Sample
+from hogdet.data.text import tidy
 from hogdet.data.torch_targets import read_target
 from hogdet.errors import HogdetError
 from hogdet.features.images import as_bytes
@@ -40,6 +42,9 @@ def from_torch(dataset: Any, classes: Sequence[str] | None = None) -> list[Sampl
     while isinstance(source, Subset):
         source = source.dataset
     names = _own_names(source) if classes is None else dict(enumerate(classes))
+    category_ids: CategoryIds | None = None
+    if hasattr(source, "coco"):
+        category_ids = {tidy(names[key]): key for key in source.coco.cats if key in names}
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         dataset = list(dataset)
 
@@ -60,7 +65,8 @@ def from_torch(dataset: Any, classes: Sequence[str] | None = None) -> list[Sampl
                 "Remove the transform: hogdet scales images itself."
             )
         boxes = merged(repaired(entry, Header(size, 1), notes), entry.path, notes)
-        samples.append(make_sample(str(index), store.add(index, pixels), size, boxes))
+        sample = make_sample(str(index), store.add(index, pixels), size, boxes)
+        samples.append(replace(sample, category_ids=category_ids))
     for line in notes.lines():
         log.warning(line)
     return samples

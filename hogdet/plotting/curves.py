@@ -11,7 +11,7 @@ from matplotlib.ticker import NullFormatter
 
 from hogdet import evaluation
 from hogdet.evaluation import Matches, Report
-from hogdet.plotting.figures import Plot, colour, dashes, save, shorten
+from hogdet.plotting.figures import Plot, colour, dashes, printable, save, shorten
 
 _LEGEND_ROWS = 22
 _DIGIT_SPACE = "\u2007"
@@ -63,7 +63,7 @@ def _scored(report: Report) -> dict[str, Matches]:
 
 def _chart(title: str, xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
     figure = Plot(figsize=(6.4, 5.4))
-    axes = figure.add_subplot(title=title, xlabel=xlabel, ylabel=ylabel)
+    axes = figure.add_subplot(title=printable(title), xlabel=xlabel, ylabel=ylabel)
     axes.grid(color="0.9")
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes

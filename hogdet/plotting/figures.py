@@ -34,8 +34,14 @@ def dashes(number: int) -> str:
     return _DASHES[number // len(_COLOURS) % len(_DASHES)]
 
 
+def printable(text: str) -> str:
+    """The text with a space for each line break, control character or byte that is no character."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def shorten(name: str, length: int = 28) -> str:
-    """The name with its middle cut out if it is too long. Names often differ only at the end."""
+    """The name on one line, with its middle cut out if it is too long. Names often differ only at the end."""
+    name = printable(name)
     return name if len(name) <= length else f"{name[: length // 2 - 1]}…{name[-(length // 2) :]}"
 
 
@@ -47,7 +53,7 @@ def panels(rows: int, columns: int, aspect: float, width: float, title: str = ""
     grid = figure.add_gridspec(
         rows, columns, left=0, right=1, bottom=0, top=1 - caption, wspace=0.03, hspace=_CAPTION_HEIGHT / height
     )
-    figure.suptitle(title, y=1 + caption / 4, va="bottom", fontsize=13)
+    figure.suptitle(printable(title), y=1 + caption / 4, va="bottom", fontsize=13)
     cells = [figure.add_subplot(grid[number], anchor="N") for number in range(rows * columns)]
     for axes in cells:
         axes.set_axis_off()

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from hogdet.storage import write_whole
+
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 1200px; margin: 2em auto; padding: 0 1em }
 h1, td, p { overflow-wrap: anywhere }
@@ -48,7 +50,7 @@ class Page:
         self._parts.append(f"<figure>{image}{_element('figcaption', caption)}</figure>")
 
     def save(self, path: Path) -> None:
-        path.write_text("\n".join(self._parts), encoding="utf-8", errors="backslashreplace")
+        write_whole(path, "\n".join(self._parts).encode(errors="backslashreplace"))
 
 
 def _element(tag: str, text: str) -> str:

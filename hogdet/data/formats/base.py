@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hogdet.data.entries import Entry
-from hogdet.data.files import IMAGE_FOLDERS, ImageFinder
+from hogdet.data.files import IMAGE_FOLDERS, IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES, ImageFinder, list_files
 from hogdet.data.notes import Notes
+from hogdet.data.sample import CategoryIds
 
 
 class Format(ABC):
@@ -16,7 +17,7 @@ class Format(ABC):
         self.root = root
         self.notes = Notes()
         self.images = ImageFinder()
-        self.category_ids: dict[str, int] = {}
+        self.category_ids: CategoryIds = {}
 
     @abstractmethod
     def splits(self) -> dict[str, Path]:
@@ -29,6 +30,12 @@ class Format(ABC):
     def by_name(self, files: Iterable[Path]) -> dict[str, Path]:
         """Name annotation files by their path below the root, without the suffix."""
         return {file.relative_to(self.root).with_suffix("").as_posix(): file for file in files}
+
+    def list_images(self, folder: Path, depth: int = 0) -> list[Path]:
+        """The images in a folder. Pictures that cannot be read are counted."""
+        for file in list_files(folder, OTHER_PICTURE_SUFFIXES, depth):
+            self.notes.count("Pictures in a format that cannot be read, left out", file)
+        return list_files(folder, IMAGE_SUFFIXES, depth)
 
     def image_folders(self, file: Path, *split_names: str) -> list[Path]:
         """Where the images of an annotation file may be, in the order to try them."""

@@ -8,6 +8,7 @@ from typing import Any
 from hogdet.data.entries import Box, Entry
 from hogdet.data.files import list_files
 from hogdet.data.formats.base import Format
+from hogdet.data.sample import CategoryIds
 from hogdet.data.text import declared_size, flag, number, tidy
 from hogdet.errors import HogdetError
 from hogdet.storage import read_text
@@ -21,17 +22,9 @@ class Coco(Format):
         return self.by_name(file for file in files if not file.name.startswith(_OTHER_TASKS))
 
     def read(self, split: Path) -> list[Entry]:
-        try:
-            document = json.loads(read_text(split))
-        except json.JSONDecodeError as error:
-            raise HogdetError(f"{split}:{error.lineno}: not valid JSON ({error.msg}).") from None
-        except (RecursionError, ValueError) as error:
-            raise HogdetError(f"{split}: not usable JSON ({error}).") from None
-
-        names = {}
-        for where, category in _records(document, "categories", split):
-            name = names[_key(category, "id", where)] = tidy(_key(category, "name", where))
-            self.category_ids[name] = category["id"]
+        document = _read_json(split)
+        names, category_ids = _categories(document, split)
+        self.category_ids |= category_ids
 
         entries = {}
         folders = self.image_folders(split, split.stem.removeprefix("instances_"))
@@ -40,7 +33,7 @@ class Coco(Format):
                 raise HogdetError(f"{where}: image id {key} is used twice. Give each image its own.")
             path = self.images.find([_key(image, "file_name", where)], folders, where)
             size = declared_size(image.get("height"), image.get("width"))
-            entries[key] = Entry(path, declared_size=size, id=image["id"])
+            entries[key] = Entry(path, declared_size=size, id=image["id"], category_ids=category_ids)
 
         for where, annotation in _records(document, "annotations", split):
             image_id, category_id = (
@@ -55,6 +48,16 @@ class Coco(Format):
         return list(entries.values())
 
 
+def read_ids(file: Path) -> tuple[list[tuple[str, int | str]], CategoryIds]:
+    """Each image's file name and id, and each class's id. The file needs no boxes, and its images need not be here."""
+    document = _read_json(file)
+    images = []
+    for where, image in _records(document, "images", file):
+        _key(image, "id", where)
+        images.append((_key(image, "file_name", where), image["id"]))
+    return images, _categories(document, file)[1]
+
+
 def coco_box(annotation: Mapping[str, Any], label: str, where: str) -> Box:
     bbox = annotation.get("bbox")
     if not isinstance(bbox, list | tuple) or len(bbox) != 4:
@@ -62,6 +65,29 @@ def coco_box(annotation: Mapping[str, Any], label: str, where: str) -> Box:
     x, y, width, height = (number(value, where) for value in bbox)
     ignore, crowd = flag(annotation.get("ignore"), where), flag(annotation.get("iscrowd"), where)
     return Box(label, x, y, x + width, y + height, ignore, crowd)
+
+
+def _read_json(file: Path) -> Any:
+    try:
+        return json.loads(read_text(file))
+    except json.JSONDecodeError as error:
+        raise HogdetError(f"{file}:{error.lineno}: not valid JSON ({error.msg}).") from None
+    except (RecursionError, ValueError) as error:
+        raise HogdetError(f"{file}: not usable JSON ({error}).") from None
+
+
+def _categories(document: Any, file: Path) -> tuple[dict[str, str], CategoryIds]:
+    """The class of each id as text, and the id of each class. Where a name has two ids, one that has boxes counts."""
+    categories = _records(document, "categories", file)
+    annotations = _records(document, "annotations", file) if "annotations" in document else []
+    used = {_key(annotation, "category_id", where) for where, annotation in annotations}
+    names, ids = {}, {}
+    for where, category in categories:
+        key, name = _key(category, "id", where), tidy(_key(category, "name", where))
+        names[key] = name
+        if name not in ids or key in used:
+            ids[name] = category["id"]
+    return names, ids
 
 
 def _records(document: Any, section: str, file: Path) -> list[tuple[str, dict[str, Any]]]:

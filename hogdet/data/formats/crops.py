@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hogdet.data.entries import UNNAMED, Box, Entry
-from hogdet.data.files import IMAGE_SUFFIXES, list_files, list_folders, subfolder
+from hogdet.data.files import list_files, list_folders, subfolder
 from hogdet.data.formats.base import Format
 from hogdet.data.formats.csv import Csv
 from hogdet.data.images import read_header
@@ -35,11 +35,16 @@ class Crops(Format):
         if not split.is_dir():
             return self._read_scenes(split)
         whole = Box(self.label, 0, 0, 1, 1)
-        positives = [Entry(path, [whole], relative=True, margin=_margin(path)) for path in _images(split, _POSITIVE)]
+        crops = self._images(split, _POSITIVE)
+        positives = [Entry(path, [whole], relative=True, margin=_margin(path)) for path in crops]
         if not positives:
             raise HogdetError(f"{split}: no images in a folder 'pos'. Put the crops of the object there.")
         widest = max(entry.margin for entry in positives)
-        return positives + [Entry(path, margin=min(_margin(path), widest)) for path in _images(split, _NEGATIVE)]
+        return positives + [Entry(path, margin=min(_margin(path), widest)) for path in self._images(split, _NEGATIVE)]
+
+    def _images(self, split: Path, names: tuple[str, ...]) -> list[Path]:
+        folder = subfolder(split, *names)
+        return self.list_images(folder, depth=2) if folder else []
 
     def _class_in_tables(self) -> str:
         try:
@@ -58,11 +63,6 @@ class Crops(Format):
         elif labels and self.label not in labels:
             raise HogdetError(f"{file} has the classes {some(labels)}. Set label to the one that the crops show.")
         return entries
-
-
-def _images(split: Path, names: tuple[str, ...]) -> list[Path]:
-    folder = subfolder(split, *names)
-    return list_files(folder, IMAGE_SUFFIXES, depth=2) if folder else []
 
 
 def _margin(crop: Path) -> int:

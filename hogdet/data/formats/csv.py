@@ -42,9 +42,11 @@ class Csv(Format):
                 "If so, give the columns those names."
             )
         if boxes and all(abs(value) < 1.5 for box in boxes for value in box[1:5]):
+            if self.first_pixel:
+                raise HogdetError(f"{split}: the values are fractions of the image, so one_based does not apply.")
             self.notes.say(f"Took the values in {split.name} as fractions of the image's size.")
             for entry in entries:
-                entry.relative, entry.first_pixel = True, None
+                entry.relative = True
         return entries
 
     def _label_field(self, rows: list[Row], file: Path) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hogdet.data.entries import Entry
-from hogdet.data.files import IMAGE_SUFFIXES, descend, list_files, list_folders
+from hogdet.data.files import descend, list_files, list_folders
 from hogdet.data.formats.base import Format
 from hogdet.data.formats.pascal_txt import parse_pascal_text
 from hogdet.data.text import read_lines
@@ -21,7 +21,7 @@ class Inria(Format):
         if not split.is_dir():
             return [self._listed(line, where) for where, line in read_lines(split)]
         positives = [self._positive(file) for file in list_files(split / "annotations", {".txt"})]
-        return positives + [Entry(image) for image in list_files(split / "neg", IMAGE_SUFFIXES)]
+        return positives + [Entry(image) for image in self.list_images(split / "neg")]
 
     def _positive(self, annotation: Path) -> Entry:
         return parse_pascal_text(annotation, [annotation.parent.parent / "pos"], self.images)

@@ -7,7 +7,6 @@ from pathlib import Path
 from hogdet.data.entries import Entry
 from hogdet.data.files import (
     IMAGE_FOLDERS,
-    IMAGE_SUFFIXES,
     descend,
     list_files,
     list_folders,
@@ -63,7 +62,7 @@ class PerImageFormat(Format):
                     )
             return [self.parse(file, folders) for file in dict.fromkeys(file for _, _, file in listed if file)]
         entries = [self.parse(file, folders) for file in files]
-        for image in sorted(set(list_files(folders[0], IMAGE_SUFFIXES)) - {entry.path for entry in entries}):
+        for image in sorted(set(self.list_images(folders[0])) - {entry.path for entry in entries}):
             self.notes.count("Images without an annotation file, left out", image)
         return entries
 

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from hogdet.data.entries import Box, Entry
-from hogdet.data.files import IMAGE_SUFFIXES, list_files, list_folders, stem_key
+from hogdet.data.files import list_files, list_folders, stem_key
 from hogdet.data.formats.base import Format
 from hogdet.data.notes import some
 from hogdet.data.text import number, read_lines
@@ -95,7 +95,7 @@ class Yolo(Format):
 
     def _images(self, part: Path) -> list[Path]:
         if part.is_dir():
-            return list_files(part, IMAGE_SUFFIXES, depth=3)
+            return self.list_images(part, depth=3)
         return [self.images.find([line], [part.parent, self.root], where) for where, line in read_lines(part)]
 
     def _label_file(self, image: Path) -> Path | None:
