@@ -38,7 +38,10 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def standin():
-    """A context manager in which "cuda" is a stand-in that runs the kernels' host code. It yields what it counts."""
+    """A context manager in which "cuda" is a stand-in that runs the kernels' host code. It yields what it counts.
+
+    It has no card to check kernels on, so the `default` backend needs `verdicts.for_gpu` replaced.
+    """
     beside_data = [Path(os.environ["HOGDET_DATA"]).resolve().parent] if "HOGDET_DATA" in os.environ else []
     paths = [folder / "standin_gpu.py" for folder in [*beside_data, Path(__file__).parents[2] / "shared"]]
     path = next(filter(Path.exists, paths), None)

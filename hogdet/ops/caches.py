@@ -31,3 +31,11 @@ def cache_folder() -> Path | None:
         if private and is_writable(spare):
             return spare
     return None
+
+
+def settle_triton_cache() -> None:
+    """Triton cannot compile without writing, so give it our folder if it cannot write its own."""
+    own = Path(os.environ.get("TRITON_HOME") or os.path.expanduser("~"), ".triton", "cache")
+    settled = "TRITON_CACHE_DIR" in os.environ or (own.is_absolute() and is_writable(own))
+    if not settled and (folder := cache_folder()):
+        os.environ["TRITON_CACHE_DIR"] = str(folder / "triton")

@@ -4,19 +4,20 @@ import functools
 import importlib
 import importlib.util
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 import torch
 
 from hogdet.errors import HogdetError
+from hogdet.ops import verdicts
+from hogdet.ops.caches import settle_triton_cache
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# The devices on which each backend runs kernels. CUDA joins the default once its kernels pass on a GPU.
-BACKENDS = {"default": ("cpu",), "definitions": (), "kernels": ("cpu", "cuda")}
+BACKENDS = "default", "definitions", "kernels"
 
 _library = torch.library.Library("hogdet", "DEF")
 _backend = os.environ.get("HOGDET_BACKEND", "default")
@@ -24,7 +25,12 @@ _backend = os.environ.get("HOGDET_BACKEND", "default")
 
 @contextmanager
 def backend(name: str) -> Iterator[None]:
-    """Run every op, in every thread, on the backend `name`: default, definitions or kernels."""
+    """Run every op, in every thread, on the backend `name`.
+
+    - `default`: kernels, each of which must first pass a check on a GPU
+    - `kernels`: kernels, unchecked
+    - `definitions`: plain torch
+    """
     global _backend
     before, _backend = _backend, name
     try:
@@ -33,23 +39,59 @@ def backend(name: str) -> Iterator[None]:
         _backend = before
 
 
-def _kernel_devices() -> tuple[str, ...]:
-    if _backend not in BACKENDS:
-        raise HogdetError(f"unknown backend {_backend!r}; choose from {', '.join(BACKENDS)}")
-    return BACKENDS[_backend]
+def name_of(definition: Callable[..., Any]) -> str:
+    """An op's `module.function`, such as `rows.row_sums`."""
+    return f"{definition.__module__.rpartition('.')[2]}.{definition.__name__}"
 
 
-@functools.cache
-def _kernel(definition: Callable[..., Any], device: str) -> Callable[..., Any]:
+def kernel_of(definition: Callable[..., Any], device: str) -> Callable[..., Any]:
     """The function of the same module and name under `ops/cpu` or `ops/cuda`."""
-    if device == "cuda" and importlib.util.find_spec("triton") is None:
-        return definition
     module = importlib.import_module(definition.__module__.replace(".ops.", f".ops.{device}."))
     return getattr(module, definition.__name__)
 
 
+@functools.cache
+def has_triton() -> bool:
+    if found := importlib.util.find_spec("triton") is not None:
+        settle_triton_cache()
+    return found
+
+
+def _wants_kernels(name: str, device: str) -> bool:
+    if name not in BACKENDS:
+        raise HogdetError(f"unknown backend {name!r}; choose from {', '.join(BACKENDS)}")
+    return name != "definitions" and (device == "cpu" or (device == "cuda" and has_triton()))
+
+
+def runs_kernels(device: torch.device) -> bool | None:
+    """Whether ops on a device run their kernels, as far as is known. None for a GPU on which none has been checked."""
+    if not _wants_kernels(_backend, device.type):
+        return False
+    if device.type == "cpu" or _backend == "kernels":
+        return True
+    return verdicts.for_gpu(torch.cuda.current_device() if device.index is None else device.index).all_pass()
+
+
+@functools.cache
+def _choice(definition: Callable[..., Any], name: str, device: str, gpu: int | None) -> Callable[..., Any]:
+    """What runs for an op on the backend `name`. Given a `gpu`, the kernel must have passed its check there."""
+    if _wants_kernels(name, device) and (gpu is None or verdicts.for_gpu(gpu).passes(name_of(definition))):
+        return kernel_of(definition, device)
+    return definition
+
+
+def _gpu_of(arguments: Sequence[Any]) -> int | None:
+    for argument in arguments:
+        if isinstance(argument, torch.Tensor) and argument.is_cuda:
+            return argument.get_device()
+        if isinstance(argument, list) and (gpu := _gpu_of(argument)) is not None:
+            return gpu
+    return None
+
+
 def _run(definition: Callable[..., Any], device: str, *args: Any) -> Any:
-    return (_kernel(definition, device) if device in _kernel_devices() else definition)(*args)
+    gpu = _gpu_of(args) if device == "cuda" and _backend == "default" else None
+    return _choice(definition, _backend, device, gpu)(*args)
 
 
 def _differentiate(definition: Callable[..., Any], op: Any, *args: Any) -> Any:

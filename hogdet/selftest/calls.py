@@ -1,13 +1,12 @@
 """One call of an op, and how its kernel's result is compared with its definition's."""
 
-import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from hogdet.ops import backend
+from hogdet.ops.dispatch import backend, kernel_of, name_of
 
 
 class Host(NamedTuple):
@@ -27,6 +26,10 @@ class Call(NamedTuple):
     tolerance: float = 0
     relative: float = 0
 
+    @property
+    def name(self) -> str:
+        return name_of(self.op)
+
     def run(self, function: Callable[..., Any], device: str) -> list[Tensor]:
         """Call `function` on copies of the arguments. Returns its results, and then the copies as it left them."""
         arguments = _copied(self.arguments, device)
@@ -34,18 +37,18 @@ class Call(NamedTuple):
 
     def run_kernel(self, device: str) -> list[Tensor]:
         """`run` the Triton kernel, which on "cpu" needs the interpreter."""
-        module = importlib.import_module(self.op.__module__.replace(".ops.", ".ops.cuda."))
-        return self.run(getattr(module, self.op.__name__), device)
+        return self.run(kernel_of(self.op, "cuda"), device)
 
     def check(self, device: str) -> None:
         """Raises `AssertionError` unless the kernel on `device` agrees with the definition."""
         with backend("definitions"):
             expected = self.run(self.op, "cpu")
-        torch.use_deterministic_algorithms(True, warn_only=True)  # which poisons `torch.empty`
+        # This poisons `torch.empty`. The public switch would take a second to import Inductor.
+        torch._C._set_deterministic_algorithms(True, warn_only=True)
         try:
             found = self.run_kernel(device)
         finally:
-            torch.use_deterministic_algorithms(False)
+            torch._C._set_deterministic_algorithms(False)
         for ours, theirs in zip(found, expected, strict=True):
             if ours.dtype != theirs.dtype:
                 raise AssertionError(f"the kernel gives {ours.dtype}, and the definition {theirs.dtype}")
