@@ -5,12 +5,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.ops.cascades import contrasts, corners, integral
-from hogdet.ops.tallies import LEVELS
+from hogdet.ops.tallies import LEVELS, feature_levels
+from hogdet.ops.transfers import constant
 
 # A feature is a grid of (columns, rows) equal blocks, less the blocks at these (x, y) times a weight that balances it.
 SHAPES = {(2, 1): [(1, 0)], (1, 2): [(0, 1)], (3, 1): [(1, 0)], (1, 3): [(0, 1)], (2, 2): [(0, 0), (1, 1)]}
 SPREAD = 2.5  # deviations on each side of a feature's mean, which its levels span
-_AT_ONCE = 256  # features
+SAMPLED = 256  # windows, at most, which give those means and deviations
 
 
 def all_features(window: tuple[int, int]) -> tuple[Tensor, Tensor]:
@@ -44,17 +45,15 @@ def contrast_of(windows: Tensor) -> Tensor:
 def levels_of(windows: Tensor, rectangles: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """uint8 `[F, N]` features of uint8 `[N, h, w]` windows, and the `[F]` values of level 0 and of one level more."""
     # No feature sees the mean, and without it the sums lose less to rounding.
-    centred = windows - windows.float().mean((1, 2), keepdim=True)
+    centred = windows - windows.float().mean((1, 2), keepdim=True).round().int()
     table = (integral(centred).flatten(1) * contrast_of(windows)[:, None]).T.contiguous()
     x, y = corners(rectangles).flatten(1, 2).unbind(2)
     places = y * (windows.shape[2] + 1) + x
-    factors = (weights[..., None] * weights.new_tensor([1, -1, -1, 1])).flatten(1)
-    levels, lows, steps = windows.new_empty(len(places), len(windows)), [], []
-    for out, some, theirs in zip(*(t.split(_AT_ONCE) for t in (levels, places, factors)), strict=True):
-        values = F.embedding_bag(some, table, per_sample_weights=theirs, mode="sum")
-        sample = values[:, :: len(windows) // 256 + 1]
-        mean = sample.mean(1, keepdim=True)
-        steps.append((sample - mean).square().mean(1, keepdim=True).sqrt().clamp(min=1e-6) * (2 * SPREAD / LEVELS))
-        lows.append(mean - steps[-1] * LEVELS / 2)
-        out.copy_(values.sub_(lows[-1]).mul_(1 / steps[-1]).clamp_(0, LEVELS - 1))
-    return levels, torch.cat(lows)[:, 0], torch.cat(steps)[:, 0]
+    factors = (weights[..., None] * constant((1, -1, -1, 1), weights.device)).flatten(1)
+    sample = table[:, :: len(windows) // SAMPLED + 1].contiguous()
+    values = F.embedding_bag(places, sample, per_sample_weights=factors, mode="sum")
+    means = values.mean(1)
+    deviations = values.sub_(means[:, None]).square_().mean(1).sqrt()
+    steps = deviations.clamp(min=1e-6) * (2 * SPREAD / LEVELS)
+    lows = means - steps * LEVELS / 2
+    return feature_levels(table, places, factors, lows, steps), lows, steps

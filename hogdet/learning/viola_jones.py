@@ -12,12 +12,10 @@ import torch
 from torch import Tensor
 
 from hogdet.data import Sample
-from hogdet.data.classes import positive_boxes
 from hogdet.errors import HogdetError
-from hogdet.features.grey import GreyPyramid
 from hogdet.learning.boosting import Stumps, boost
 from hogdet.learning.examples import chunks
-from hogdet.learning.mining import is_background
+from hogdet.learning.grey_windows import false_positives, nearest_windows
 from hogdet.learning.rectangles import all_features, contrast_of, levels_of
 from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import SMALL_QUANTILE, box_sizes, category_of
@@ -26,9 +24,9 @@ from hogdet.learning.symmetry import may_mirror
 from hogdet.learning.validation import folds_of
 from hogdet.models.viola_jones import BoostedCascade, ViolaJones, margin_of
 from hogdet.ops import ranks
-from hogdet.ops.boxes import centres_and_sizes
 from hogdet.ops.cascades import STAGE_SLACK
 from hogdet.ops.tallies import stumps_per_block
+from hogdet.ops.transfers import upload
 
 log = logging.getLogger(__name__)
 
@@ -100,12 +98,13 @@ class BoostCascades(Stage):
                 positives, checks = checks, positives
             if not len(positives):
                 raise HogdetError(f"no window with any contrast fits a box of {state.model.classes[label]!r}")
-            rectangles, weights = (column.to(positives.device) for column in all_features(cascade.window))
+            rectangles, weights = (upload(column, positives.device) for column in all_features(cascade.window))
             while len(cascade.ends) < self.stages and max(cascade.stage_sizes(), default=0) < self.stumps:
                 negatives = self._negatives(state, label, background, mirror)
                 if len(negatives) <= (FEW_NEGATIVES if len(cascade.ends) else 0):
                     break
-                drawn = torch.randperm(len(weights), generator=state.generator(-len(cascade.ends)))[: self.features]
+                rng = state.generator("features", len(cascade.ends))
+                drawn = upload(torch.randperm(len(weights), generator=rng)[: self.features], weights.device)
                 rate = self._add_stage(cascade, positives, negatives, checks, rectangles[drawn], weights[drawn])
                 name, sizes = state.model.classes[label], cascade.stage_sizes()
                 scalars = {f"stumps/{name}": sizes[-1], f"negatives/{name}": len(negatives)}
@@ -125,35 +124,22 @@ class BoostCascades(Stage):
         return self.stages * len(state.model.classes) * min(state.originals, 5 * MINED_IMAGES)
 
     def _positives(self, state: Run, label: int, numbers: list[int], mirror: bool) -> Tensor:
-        """uint8 `[N, h, w]` the windows that a scan has nearest to each box, at the two nearest levels."""
+        """uint8 `[N, h, w]` a random draw of the windows on the boxes of some samples, and of their mirror images."""
         model, window = state.model, state.model.cascades[label].window
-
-        def cut(number: int, image: Tensor) -> Tensor:
-            centres, sizes = centres_and_sizes(positive_boxes(state.samples[number], model.classes[label]))
-            steps = ((sizes.prod(1) / math.prod(window)).log2() / 2 * model.interval).floor().int().tolist()
-            scanned = model.steps(label, image.shape[1:])
-            wanted = [[near for near in (step, step + 1) if near in scanned] for step in steps]
-            pyramid = GreyPyramid(image, itertools.chain(*wanted), model.scale_factor)
-            places = [
-                place
-                for (x, y), some in zip(centres.tolist(), wanted, strict=True)
-                for step in some
-                for place in pyramid.near(x, y, step, window)
-            ]
-            return pyramid.pixels(torch.tensor(places, dtype=torch.int64, device=image.device), window)
-
         numbers = [number for number in numbers if model.classes[label] in state.samples[number].labels]
-        windows = torch.cat([_none(state, window), *state.each(cut, numbers[: self.positives])])
+        found = state.map(partial(nearest_windows, state, label), numbers[: self.positives])
+        windows = torch.cat([_none(state, window), *found])
         windows = torch.cat([windows, windows.flip(2)]) if mirror else windows
         windows = windows[contrast_of(windows) > 0]
-        return windows[torch.randperm(len(windows), generator=state.generator(-1))[: self.positives]]
+        drawn = torch.randperm(len(windows), generator=state.generator("positives"))[: self.positives]
+        return windows[upload(drawn, windows.device)]
 
     def _negatives(self, state: Run, label: int, numbers: list[int], mirror: bool) -> Tensor:
         """Background windows that pass the cascade so far, from the next images in turn."""
         cascade, found = state.model.cascades[label], []
         start, quota = len(cascade.ends) * MINED_IMAGES, math.ceil(self.negatives / min(len(numbers), MINED_IMAGES))
         for chunk in chunks([numbers[(start + n) % len(numbers)] for n in range(len(numbers))], MINED_IMAGES):
-            mine = state.each(partial(_mine, state, label, quota, mirror), ranks.share(chunk))
+            mine = state.map(partial(false_positives, state, label, quota, mirror), ranks.share(chunk))
             found += ranks.pool(mine, _none(state, cascade.window))
             if sum(map(len, found)) >= self.negatives:
                 break
@@ -239,22 +225,3 @@ def _passing(scores: Tensor, thresholds: Tensor) -> Tensor:
 
 def _none(state: Run, window: tuple[int, int]) -> Tensor:
     return torch.zeros(0, *window, dtype=torch.uint8, device=state.model.device)
-
-
-def _mine(state: Run, label: int, quota: int, mirror: bool, number: int, image: Tensor) -> Tensor:
-    """Up to `quota` of an image's false positives, and its `mirror` image's, down to half the usual size."""
-    model, sample, cascade, found = state.model, state.samples[number], state.model.cascades[label], []
-    steps, rng = model.steps(label, image.shape[1:]), state.generator(number * 1000 + len(cascade.ends))
-    steps = range(max(steps.start - round(model.interval), min(steps.start, 0)), steps.stop)
-    for mirrored in (False, True)[: 1 + mirror]:
-        pyramid = GreyPyramid(image.flip(2) if mirrored else image, steps, model.scale_factor)
-        positions = cascade(pyramid.plane, pyramid.levels(steps))[0]
-        if len(positions) > 8 * quota:
-            positions = positions[torch.randint(len(positions), (4 * quota,), generator=rng)]
-        boxes = pyramid.boxes(positions, cascade.window)
-        if mirrored:
-            boxes[:, ::2] = image.shape[2] - boxes[:, [2, 0]]
-        allowed = is_background(sample, model.classes[label], boxes, boxes, state.settings.negatives)
-        found.append(pyramid.pixels(positions[allowed], cascade.window))
-    windows = torch.cat(found)
-    return windows[torch.randperm(len(windows), generator=rng)[:quota]]

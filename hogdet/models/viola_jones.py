@@ -14,7 +14,9 @@ from hogdet.models.base import Model, Tensors
 from hogdet.models.categories import Category
 from hogdet.models.checks import require, require_integers, require_weights
 from hogdet.models.postprocess import Candidates
-from hogdet.ops.cascades import connect_boxes, corners, run_cascade
+from hogdet.ops.cascades import corners, run_cascade
+from hogdet.ops.grouping import connect_boxes, enclosed_boxes
+from hogdet.ops.transfers import upload
 
 SIMILAR = 0.2  # of their size: windows this close belong to one object
 ENOUGH_WINDOWS = 4  # on an object give it a margin of 0, as OpenCV's default `minNeighbors=3` does
@@ -58,14 +60,15 @@ class BoostedCascade(nn.Module):
         end = torch.tensor([len(self.splits) + len(splits)])
         new = rectangles, weights, splits, branches, end, torch.tensor([threshold])
         for (name, old), rows in zip(list(self.named_buffers(remove_duplicate=False)), new, strict=True):
-            setattr(self, name, torch.cat([old, rows.to(old)]))
+            setattr(self, name, torch.cat([old, upload(rows, old.device).to(old.dtype)]))
 
     def stage_sizes(self) -> list[int]:
         return self.ends.diff(prepend=self.ends.new_zeros(1)).tolist()
 
-    def forward(self, plane: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
+        """The ascending positions and the margins of the windows that pass, in some `levels` of a `GreyPyramid`."""
         nodes = self.rectangles, self.weights.float(), self.splits.float(), self.branches
-        return run_cascade(plane, levels, list(self.window), *nodes, self.ends, self.thresholds.float())
+        return run_cascade(pixels, levels, list(self.window), [*nodes, self.ends, self.thresholds.float()])
 
     def check(self) -> None:
         (height, width), count = self.window, len(self.splits)
@@ -110,15 +113,20 @@ class ViolaJones(Model):
         return Category(name, max_scale, "iou", 1.0, averaging=None, demotion=None)
 
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
-        found = []
-        for index, image in enumerate(images):
-            ranges = [self.steps(label, image.shape[1:]) for label in range(len(self.cascades))]
-            pyramid = GreyPyramid(image, itertools.chain(*ranges), self.scale_factor)
-            for label, (cascade, steps) in enumerate(zip(self.cascades, ranges, strict=True)):
-                positions, margins = cascade(pyramid.plane, pyramid.levels(steps))
-                boxes, margins = _group(pyramid.boxes(positions, cascade.window).cpu(), margins.cpu())
-                found.append(Candidates.of(index, label, margins, boxes.minimum(torch.tensor(image.shape[:0:-1] * 2))))
-        return Candidates.joined(found)
+        steps = [[self.steps(label, image.shape[1:]) for image in images] for label in range(len(self.cascades))]
+        every = [itertools.chain(*ranges) for ranges in zip(*steps, strict=True)]
+        pyramid, found = GreyPyramid(images, every, self.scale_factor), []
+        for label, cascade in enumerate(self.cascades):
+            positions, margins = cascade(pyramid.pixels, pyramid.levels(steps[label]))
+            sources, boxes = pyramid.boxes(positions, cascade.window)
+            found.append((label * len(images) + sources, boxes, margins))
+        owners, boxes, margins = _group(*map(torch.cat, zip(*found, strict=True)))
+        labels, sources = owners // len(images), owners % len(images)
+        boxes = boxes.minimum(pyramid.sizes[sources].repeat(1, 2))
+        keep = (margins > -math.inf).nonzero()[:, 0]
+        return Candidates(
+            *(c[keep].cpu() for c in (sources, labels, margins, boxes, boxes.new_empty(len(boxes), 0, 4)))
+        )
 
     @property
     def interval(self) -> float:
@@ -161,16 +169,17 @@ def margin_of(windows: Tensor) -> Tensor:
     return windows.log() / math.log(ENOUGH_WINDOWS) - 1
 
 
-def _group(boxes: Tensor, margins: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean box and the margin of each group of similar windows, but for those inside a larger group's box."""
-    _, groups, counts = connect_boxes(boxes, SIMILAR).unique(return_inverse=True, return_counts=True)
-    sums = boxes.new_zeros(len(counts), 4).index_add_(0, groups, boxes)
+def _group(owners: Tensor, boxes: Tensor, margins: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The owner, mean box and margin of each group of similar windows, whose `[N, 4]` boxes are whole numbers.
+
+    The `[N]` owners ascend, and a group has only one. The margin is -inf inside the box of an owner's larger group.
+    """
+    firsts, groups, counts = connect_boxes(boxes, owners, SIMILAR).unique(return_inverse=True, return_counts=True)
+    sums = counts.new_zeros(len(counts), 4).index_add_(0, groups, boxes.long())
     corner, size = ((part * (1 / counts[:, None])).round() for part in (sums[:, :2], sums[:, 2:] - sums[:, :2]))
-    strong, kept = (counts >= ENOUGH_WINDOWS).nonzero()[:, 0], torch.ones_like(counts, dtype=torch.bool)
-    for some in strong.split(2**22 // (len(counts) + 1) + 1):
-        slack = (size[some] * SIMILAR).round()
-        inside = (corner[:, None] >= corner[some] - slack) & ((corner + size)[:, None] <= (corner + size)[some] + slack)
-        kept &= ~(inside.all(2) & (counts[some] > counts[:, None])).any(1)
+    means, slack = torch.cat([corner, corner + size], 1), (size * SIMILAR).round()
+    surrounds = means + torch.cat([-slack, slack], 1)
+    enclosed = enclosed_boxes(means, surrounds, counts, owners[firsts], ENOUGH_WINDOWS)
     # Equal counts are ranked by their best window.
     best = margins.new_zeros(len(counts)).scatter_reduce_(0, groups, margins, "amax")
-    return torch.cat([corner, corner + size], 1)[kept], margin_of(counts + 0.01 + 0.48 * best / (1 + best))[kept]
+    return owners[firsts], means, margin_of(counts + 0.01 + 0.48 * best / (1 + best)).masked_fill(enclosed, -math.inf)

@@ -1,6 +1,7 @@
-"""The best decision stump on each of many features, from tallies of the examples' weights."""
+"""What boosting does to all features at once: rounding them to a few levels, and fitting a stump to each."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.ops.dispatch import primitive
@@ -8,12 +9,27 @@ from hogdet.ops.dispatch import primitive
 LEVELS = 64
 TOTAL_WEIGHT = 2**30  # weights are whole numbers, so that the order of their sum does not matter
 SMOOTHING = 10_000  # is added to a leaf's weight, so that an empty leaf is 0
-_GPU_BLOCK = 24
+_GPU_BLOCK = 24  # stumps
+_AT_ONCE = 256  # features
 
 
 def stumps_per_block(device: torch.device) -> int:
     """How many stumps to learn before asking if they are enough. A GPU loses less by spare ones than by waiting."""
     return _GPU_BLOCK if device.type == "cuda" else 1
+
+
+@primitive("cuda")
+def feature_levels(table: Tensor, rows: Tensor, factors: Tensor, lows: Tensor, steps: Tensor) -> Tensor:
+    """uint8 `[F, N]` weighted sums of some rows of a `[T, N]` table, as whole `[F]` steps above `[F]` lows.
+
+    Each feature has `[F, K]` int64 `rows` and their `factors`. Levels are clamped to be under `LEVELS`.
+    """
+    levels = table.new_empty(len(rows), table.shape[1], dtype=torch.uint8)
+    for first in range(0, len(rows), _AT_ONCE):
+        some = slice(first, first + _AT_ONCE)
+        values = F.embedding_bag(rows[some], table, per_sample_weights=factors[some], mode="sum")
+        levels[some] = values.sub_(lows[some, None]).mul_(1 / steps[some, None]).clamp_(0, LEVELS - 1)
+    return levels
 
 
 def _tally(values: Tensor, weights: Tensor, positives: int) -> Tensor:

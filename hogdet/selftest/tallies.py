@@ -4,9 +4,17 @@ from functools import partial
 
 import torch
 
-from hogdet.ops.tallies import LEVELS, TOTAL_WEIGHT, best_stumps
+from hogdet.ops.tallies import LEVELS, TOTAL_WEIGHT, best_stumps, feature_levels
 from hogdet.selftest.calls import Call
 from hogdet.selftest.inputs import random_bytes
+
+
+def levels(scale: int) -> Call:
+    """Whole sums, of which some are off each end of the range. None is near the edge of a level."""
+    table, features = torch.randint(-30, 31, (11, 1031 * scale)).float(), 5 * scale
+    rows, factors = torch.randint(11, (features, 12)), torch.randint(-2, 3, (features, 12)).float()
+    lows, steps = torch.randint(-90, -50, (features,)) + 0.5, torch.randint(1, 4, (features,)).float()
+    return Call(feature_levels, (table, rows, factors, lows, steps))
 
 
 def stumps(scale: int, positives: int, negatives: int) -> Call:
@@ -19,6 +27,7 @@ def stumps(scale: int, positives: int, negatives: int) -> Call:
 
 
 CASES = {
+    "levels": levels,
     "stumps": partial(stumps, positives=131, negatives=300),
     "one positive": partial(stumps, positives=1, negatives=2),
 }

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import hogdet
 from hogdet.features import named
-from hogdet.ops import cells, filters, rows, tallies
+from hogdet.ops import cascades, cells, filters, rows, tallies
 
 for module in pkgutil.iter_modules(hogdet.ops.__path__):
     if not module.ispkg:
@@ -40,6 +40,8 @@ def calls(models, scenes):
         rows.row_products(matrix, index, torch.randn(2, 32))
         rows.row_sums(matrix, index, torch.randn(2, 3))
         tallies.best_stumps(matrix, torch.arange(32).int(), 10)
+        tallies.feature_levels(matrix.float(), index[None], torch.randn(1, 3), torch.zeros(1), torch.ones(1))
+        cascades.cascade_margins(*seen["run_cascade"])
         cells.cover(torch.zeros(9, 9, dtype=torch.bool), index, 2, 3)
         filters.distance_transform(torch.randn(1, 12, 12), torch.rand(1, 4), torch.tensor([[53, 77]]))
     return seen

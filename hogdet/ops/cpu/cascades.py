@@ -4,6 +4,7 @@ A vector of neighbouring windows goes through the stages together, and the last 
 stride of two, the tables hold the even columns of a row and then the odd ones, so that neighbours are adjacent.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from hogdet.ops.cascades import LEAST_DEVIATION, STAGE_SLACK, corners
-from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
+from hogdet.ops.cascades import LEAST_DEVIATION, STAGE_SLACK, corners, grey
+from hogdet.ops.cpu.launch import Array, helper, kernel, take, team
 from hogdet.ops.cpu.simd import WORDS, cast, load, splat, sqrt, store, total, where
 
 BAND = 96  # rows in one piece of work; even, so that strides carry on
@@ -31,21 +32,30 @@ def _tap(index: int, old: int, size: int) -> tuple[int, int, int]:
     return first, min(first + 1, old - 1), int(np.rint((place - first) * 256))
 
 
+@helper
+def _copy(source: Array, target: Array) -> None:
+    for n in range(len(source)):
+        target[n] = source[n]
+
+
 @kernel
-def _sample(queue: Array, arguments: tuple[Array, Array]) -> None:
-    plane, levels = arguments
-    rows, columns = levels[0, 1], levels[0, 2]
-    taps, blended = np.empty((plane.shape[1], 3), np.uint32), np.empty(columns, np.uint16)
+def _sample(queue: Array, arguments: tuple[Array, Array, Array]) -> None:
+    pixels, image, levels = arguments
+    rows, columns = image.shape
+    taps, blended = np.empty((levels[:, 2].max(), 3), np.uint32), np.empty(columns, np.uint16)
     while True:
-        level = take(queue) + 1
+        level = take(queue)
         if level >= len(levels):
             break
-        top, height, width = levels[level, 0], levels[level, 1], levels[level, 2]
+        start, height, width = levels[level, 0], levels[level, 1], levels[level, 2]
+        if (height, width) == (rows, columns):
+            _copy(image.ravel(), pixels[start:])
+            continue
         for x in range(width):
             taps[x, 0], taps[x, 1], taps[x, 2] = _tap(x, columns, width)
         for y in range(height):
             first, second, share = _tap(y, rows, height)
-            upper, lower, out = plane[first], plane[second], plane[top + y]
+            upper, lower, out = image[first], image[second], pixels[start + y * width :]
             near, far = np.uint16(256 - share), np.uint16(share)
             for x in range(columns):
                 blended[x] = upper[x] * near + lower[x] * far
@@ -55,13 +65,16 @@ def _sample(queue: Array, arguments: tuple[Array, Array]) -> None:
 
 
 @team
-def _sample_together(threads: int, queue: Array, arguments: tuple[Array, Array]) -> None:
+def _sample_together(threads: int, queue: Array, arguments: tuple[Array, Array, Array]) -> None:
     for _ in prange(threads):
         _sample(queue, arguments)
 
 
-def sample_levels(plane: Tensor, levels: Tensor) -> None:
-    _sample_together(plane, levels)
+def sample_levels(pixels: Tensor, images: list[Tensor], levels: Tensor) -> None:
+    table = levels.numpy()
+    for index, image in enumerate(images):
+        if len(own := table[table[:, 3] == index]):
+            _sample_together(pixels, grey(image), own)
 
 
 @helper
@@ -179,8 +192,8 @@ def _finish_row(tables: Array, start: int, count: int, cascade: Cascade, factors
 
 @kernel
 def _scan(queue: Array, arguments: tuple[Any, ...]) -> None:
-    plane, levels, height, width, points, numbers, branches, ends, thresholds, used, positions, found = arguments
-    stride, rows = (plane.shape[1] + 4 * WORDS) // 32 * 32 + 32, BAND + height
+    flat, levels, height, width, points, numbers, branches, ends, thresholds, used, positions, found = arguments
+    stride, rows = (levels[:, 2].max() + 4 * WORDS) // 32 * 32 + 32, BAND + height
     tables, diagonals = np.zeros((3, rows + 1, stride), np.int32), np.empty((2, stride + rows), np.int32)
     factors, margins = np.empty(stride, np.float32), np.empty(stride, np.float32)
     taken = np.empty(2 * WORDS * len(branches) * (branches >= 0).any(), np.float32)
@@ -192,10 +205,11 @@ def _scan(queue: Array, arguments: tuple[Any, ...]) -> None:
                 offsets[step - 1, n, k] = (table * (rows + 1) + y) * stride + np.int64(_column(x, step, stride))
     mine, piece = take(queue), 0
     for level in levels:
-        top, last, columns, step = level[0], level[1] - height, level[2], level[3]
-        for band in range(0, last + 1 if step and columns >= width else 0, BAND):
+        start, last, columns, step = level[0], level[1] - height, level[2], level[3]
+        image = flat[start : start + level[1] * columns].reshape(level[1], columns)
+        for band in range(0, last + 1 if columns >= width else 0, BAND):
             if piece == mine:
-                pixels = plane[top + band : top + min(band + BAND - 1, last) + height]
+                pixels = image[band : min(band + BAND - 1, last) + height]
                 count = (columns - width) // step + 1
                 _integrate(pixels, columns, step, tables)
                 if tilted:
@@ -207,7 +221,7 @@ def _scan(queue: Array, arguments: tuple[Any, ...]) -> None:
                     for x in range(count):
                         if factors[x] > 0:
                             slot = take(used)
-                            positions[slot], found[slot] = (top + band + y) * plane.shape[1] + x * step, margins[x]
+                            positions[slot], found[slot] = start + (band + y) * columns + x * step, margins[x]
                 mine = take(queue)
             piece += 1
 
@@ -218,54 +232,22 @@ def _scan_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> No
         _scan(queue, arguments)
 
 
-def run_cascade(
-    plane: Tensor,
-    levels: Tensor,
-    window: list[int],
-    rectangles: Tensor,
-    weights: Tensor,
-    splits: Tensor,
-    branches: Tensor,
-    ends: Tensor,
-    thresholds: Tensor,
-) -> tuple[Tensor, Tensor]:
+def run_cascade(pixels: Tensor, levels: Tensor, window: list[int], cascade: list[Tensor]) -> tuple[Tensor, Tensor]:
+    rectangles, weights, splits, *stages = cascade
     # One more node holds the inside of the window, in the sums and in the squares.
-    rectangles = torch.cat([rectangles, torch.tensor([1, 1, window[1] - 2, window[0] - 2, 0]).expand(1, 3, 5)])
+    inner = rectangles.new_tensor([1, 1, window[1] - 2, window[0] - 2, 0])
+    rectangles = torch.cat([rectangles, inner.expand(1, 3, 5)])
     points = torch.cat([corners(rectangles), rectangles[..., None, 4:].expand(-1, -1, 4, 1)], 3)
     points[-1, 1, :, 2] = SQUARES
-    most = sum((rows // step + 1) * (columns // step + 1) for _, rows, columns, step in levels.tolist() if step)
+    most = sum((rows // step + 1) * (columns // step + 1) for _, rows, columns, step in levels.tolist())
     used, positions, margins = np.zeros(1, np.int64), np.empty(most, np.int64), np.empty(most, np.float32)
     numbers = torch.cat([weights, splits], 1)
-    _scan_together(
-        plane, levels, *window, points.flatten(1, 2), numbers, branches, ends, thresholds, used, positions, margins
-    )
+    if most:
+        _scan_together(pixels, levels, *window, points.flatten(1, 2), numbers, *stages, used, positions, margins)
     order = positions[: used[0]].argsort()
     return torch.from_numpy(positions[order]), torch.from_numpy(margins[order])
 
 
-@helper
-def _first(groups: Array, n: int) -> int:
-    while groups[n] != n:
-        groups[n] = groups[groups[n]]
-        n = groups[n]
-    return n
-
-
-@kernel
-def _connect(boxes: Array, tolerance: float) -> Array:
-    groups, order = np.arange(len(boxes)), boxes[:, 0].argsort()
-    for place, n in enumerate(order):
-        a = boxes[n]
-        for m in order[place + 1 :]:
-            b = boxes[m]
-            if b[0] - a[0] > (a[2] - a[0] + a[3] - a[1]) * tolerance / 2:
-                break
-            reach = (min(a[2] - a[0], b[2] - b[0]) + min(a[3] - a[1], b[3] - b[1])) * tolerance / 2
-            if max(b[0] - a[0], abs(a[1] - b[1]), abs(a[2] - b[2]), abs(a[3] - b[3])) <= reach:
-                first, second = _first(groups, n), _first(groups, m)
-                groups[max(first, second)] = min(first, second)
-    return np.array([_first(groups, n) for n in range(len(boxes))])
-
-
-def connect_boxes(boxes: Tensor, tolerance: float) -> Tensor:
-    return torch.from_numpy(_connect(as_array(boxes), tolerance))
+def cascade_margins(pixels: Tensor, levels: Tensor, window: list[int], cascade: list[Tensor]) -> Tensor:
+    positions, margins = run_cascade(pixels, levels, window, cascade)
+    return margins.new_full(pixels.shape, -math.inf).index_put_((positions,), margins)

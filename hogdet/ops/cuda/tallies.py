@@ -1,5 +1,5 @@
 # mypy: allow-untyped-defs
-"""Stumps: a program for each feature. It compares every value with every level, so no two lanes share a sum."""
+"""Boosting, with programs for each feature. A tally compares each value with every level, so it needs no atomics."""
 
 import torch
 import triton
@@ -11,6 +11,26 @@ from hogdet.ops.cuda.launch import launch
 
 LEVELS, SMOOTHING = tl.constexpr(tallies.LEVELS), tl.constexpr(tallies.SMOOTHING)
 EXAMPLES = tl.constexpr(128)  # read at a time
+SUMMED = tl.constexpr(1024)  # examples in one program
+
+
+@triton.jit(do_not_specialize=["count"])
+def _levels(out, table, rows, factors, lows, steps, terms, count):
+    feature = tl.program_id(0).to(tl.int64)
+    n = tl.program_id(1) * SUMMED + tl.arange(0, SUMMED)
+    values = tl.zeros((SUMMED,), tl.float32)
+    for k in range(feature * terms, (feature + 1) * terms):
+        values += tl.load(table + tl.load(rows + k) * count + n, n < count, other=0.0) * tl.load(factors + k)
+    levels = (values - tl.load(lows + feature)) * (1 / tl.load(steps + feature))
+    tl.store(out + feature * count + n, tl.minimum(tl.maximum(levels, 0.0), LEVELS - 1).to(tl.int32), n < count)
+
+
+def feature_levels(table: Tensor, rows: Tensor, factors: Tensor, lows: Tensor, steps: Tensor) -> Tensor:
+    count = table.shape[1]
+    out = table.new_empty(len(rows), count, dtype=torch.uint8)
+    inputs = [tensor.contiguous() for tensor in (table, rows, factors, lows, steps)]
+    launch(_levels, (len(rows), triton.cdiv(count, SUMMED.value)), out, *inputs, rows.shape[1], count)
+    return out
 
 
 @triton.jit
