@@ -40,6 +40,14 @@ def test_detection_costs_the_same_waits_for_16_images_as_for_2(standin, portrait
     torch.testing.assert_close(found, expected, atol=0, rtol=0)
 
 
+def test_the_definitions_serve_on_cuda_too(standin, portraits):
+    model, images = hogdet.load(CASCADES / "haarcascade_frontalface_alt2.xml"), portraits[4:7]
+    model.max_scale = 0.5
+    expected = [one["boxes"].tolist() for one in model(images)]
+    with standin("definitions"):
+        assert any(expected) and [one["boxes"].tolist() for one in model.to("cuda")(images)] == expected
+
+
 def test_boosting_never_waits(standin):
     torch.manual_seed(0)
     values = torch.randint(tallies.LEVELS, (60, 200), dtype=torch.uint8)
