@@ -6,13 +6,13 @@ from functools import partial
 import peers
 import torch
 from fixtures import EXPERIMENTS, Setup, inria, models, one_by_one, photos, train, voc_models
+from hogdet.models.scan import Scan
 from timing import race, table, verdict
 
 import hogdet
 from hogdet.data import read_dataset
 from hogdet.features import HOG, LBP, named
 from hogdet.learning.codebook import learn_codebooks
-from hogdet.models.scan import Scan
 
 MOST_OF_OPENCV = {
     "HOG root": 1 / 3,

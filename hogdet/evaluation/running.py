@@ -14,9 +14,9 @@ from hogdet.data.loading import Loader
 from hogdet.data.sample import Sample
 from hogdet.evaluation.windows import det_curve
 from hogdet.models import Detector, Model
-from hogdet.models.postprocess import FLOOR
+from hogdet.models.linear.scan import Scan
+from hogdet.models.postprocess import FLOOR, Candidates
 from hogdet.models.refinement import rescore
-from hogdet.models.scan import Scan
 from hogdet.ops import ranks
 from hogdet.ops.boxes import iou
 from hogdet.ops.devices import host_by_default
@@ -66,19 +66,18 @@ def window_curves(model: Detector, samples: list[Sample]) -> dict[str, tuple[np.
 
 def _window_scores(model: Detector, sample: Sample, image: Tensor) -> list[tuple[Tensor, Tensor, int]]:
     """For each class: its objects' scores, the highest background scores, and the number of background windows."""
-    scanned: list[tuple[int, int, Tensor, Tensor]] = []
-    if levels := Scan.all_levels(model, [image], model.interval):
+    found, totals = Candidates.joined([]), [0] * len(model.classes)
+    if len(levels := Scan.all_levels(model, [image], model.interval)):
         scan = Scan(model, [image], levels, model.interval)
-        everywhere = scan.everywhere()
-        for before, w in zip(everywhere, scan.score(everywhere, model.cascade), strict=True):
-            scores = rescore(scan, w, FLOOR).scores
-            scanned.append((w.component.label, len(before), scores.cpu(), scan.clip(w, scan.boxes(w)).cpu()))
+        windows = rescore(scan, model.components(scan, cascade=model.cascade), FLOOR)
+        found = Candidates.of(0, 0, windows.score, scan.boxes(windows)[1])
+        found = found._replace(labels=scan.views.labels[windows.view]).to_host()
+        for (component, _), count in zip(scan.views, scan.scanned.sum(1).tolist(), strict=True):
+            totals[component.label] += count
     results = []
     for label, name in enumerate(model.classes):
-        mine = [(0, torch.tensor([-math.inf]), torch.zeros(1, 4))] + [row[1:] for row in scanned if row[0] == label]
-        counts = sum(row[0] for row in mine)
-        scores, boxes = torch.cat([row[1] for row in mine]), torch.cat([row[2] for row in mine])
-        best = [scores.masked_fill(iou(boxes, box) < 0.5, -math.inf).max() for box in positive_boxes(sample, name)]
-        counts *= name not in sample.labels
-        results.append((torch.tensor(best), scores[1:].topk(min(len(scores) - 1, counts // 20)).values, counts))
+        scores, boxes = found.margins[found.labels == label], found.boxes[found.labels == label]
+        best = [max(scores[iou(boxes, box) >= 0.5].tolist(), default=-math.inf) for box in positive_boxes(sample, name)]
+        count = 0 if name in sample.labels else totals[label]
+        results.append((torch.tensor(best), scores.topk(min(len(scores), count // 20)).values, count))
     return results

@@ -67,7 +67,7 @@ class Feature(nn.Module):
         if len({image.shape for image in batch}) != 1:
             raise HogdetError("features take a batch of one or more images, all of one size")
         pyramid = Pyramid(batch, [(index, 0) for index in range(len(batch))], interval=1)
-        layout = Layout([(level, self.cell) for level in pyramid.levels.values()], (0, 0), batch[0].device)
+        layout = Layout(pyramid.levels, self.cell, (0, 0), batch[0].device)
         rows, columns = (max(cell_count(size, self.cell) - 2, 0) for size in batch[0].shape[1:])
         if rows * columns == 0:
             return torch.zeros(len(batch), self.dim, rows, columns, device=batch[0].device)

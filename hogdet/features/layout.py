@@ -1,53 +1,67 @@
 """Where each level's grid of cells lies in one shared plane."""
 
-from collections.abc import Sequence
+import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from hogdet.features.pyramid import Level
 from hogdet.ops.tables import host_table
 from hogdet.ops.transfers import upload
+from hogdet.ops.windows import list_windows
 
 
-def cell_count(size: int, cell: int) -> int:
+def cell_count(size: Any, cell: Any) -> Any:
     return (size + cell // 2) // cell
 
 
+def _shelve(sizes: np.ndarray, width: int) -> tuple[list[tuple[int, int]], int]:
+    """The (top, left) of `[G, 2]` rectangles, tallest first, each on the first shelf with room; and the height."""
+    corners, tops, used, height = [], [0], [width], 0
+    open_from, narrowest = 0, int(sizes[:, 1].min())
+    for rows, columns in sizes.tolist():
+        for shelf in range(open_from, len(used)):
+            if used[shelf] + columns <= width:
+                break
+        else:
+            shelf = len(used)
+            tops.append(height)
+            used.append(0)
+            height += rows
+        corners.append((tops[shelf], used[shelf]))
+        used[shelf] += columns
+        while open_from < shelf and used[open_from] + narrowest > width:
+            open_from += 1
+    return corners, height
+
+
 class Layout:
-    """Packs the grids of `(level, cell size)` pairs on shelves, with `gap` (rows, columns) of padding all round.
+    """Packs the grids of `[G, 3]` pyramid `levels` on shelves, with `gap` (rows, columns) of padding all round.
+
+    Args:
+        cell: The side of a cell in pixels, for all levels or for each.
 
     Attributes:
         grids: The host table that `hogdet.ops.cells` describes.
         shape: The plane's (H, W).
+        areas: `[G]` the number of cells in each grid.
     """
 
-    def __init__(self, levels: Sequence[tuple[Level, int]], gap: tuple[int, int], device: torch.device) -> None:
-        sizes = [(cell_count(level.height, cell), cell_count(level.width, cell)) for level, cell in levels]
-        gap_y, gap_x = gap
-        square = int(sum((rows + gap_y) * (columns + gap_x) for rows, columns in sizes) ** 0.5)
-        width = gap_x + max(square, gap_x + max(columns for _, columns in sizes))
-        height, corners = gap_y, {}
-        shelves: list[list[int]] = []  # (top, first free column)
-        for index in sorted(range(len(sizes)), key=lambda i: -sizes[i][0]):
-            rows, columns = sizes[index]
-            shelf = next((s for s in shelves if s[1] + columns + gap_x <= width), None)
-            if shelf is None:
-                shelves.append(shelf := [height, gap_x])
-                height += rows + gap_y
-            corners[index] = tuple(shelf)
-            shelf[1] += columns + gap_x
-        self._table = [(*level, cell, *sizes[i], *corners[i]) for i, (level, cell) in enumerate(levels)]
-        self.grids, self.shape, self.device = host_table(self._table), (height, width), device
-
-    def _paint(self, values: Sequence[int], dtype: type, inset: int) -> np.ndarray:
-        plane: np.ndarray = np.zeros(self.shape, dtype)
-        for value, (*_, rows, columns, top, left) in zip(values, self._table, strict=True):
-            plane[top + inset : top + rows - inset, left + inset : left + columns - inset] = value
-        return plane
+    def __init__(self, levels: ArrayLike, cell: ArrayLike, gap: tuple[int, int], device: torch.device) -> None:
+        self._table = table = np.empty((len(np.asarray(levels)), 8), np.int64)
+        table[:, :3], table[:, 3] = levels, cell
+        table[:, 4:6] = cell_count(table[:, 1:3], table[:, 3:4])
+        padded = table[:, 4:6] + gap
+        width = max(math.isqrt(padded[:, 0] @ padded[:, 1]), int(padded[:, 1].max()))
+        order = (-padded[:, 0]).argsort(kind="stable")
+        table[order, 6:], height = _shelve(padded[order], width)
+        table[:, 6:] += gap
+        self.grids, self.areas = host_table(table), table[:, 4] * table[:, 5]
+        self.shape, self.device = (gap[0] + height, gap[1] + width), device
 
     @cached_property
     def origins(self) -> Tensor:
@@ -70,16 +84,19 @@ class Layout:
     @cached_property
     def inside(self) -> Tensor:
         """bool `[H, W]`: the cells that have features. A grid's outer ring only normalises its neighbours."""
-        return upload(torch.from_numpy(self._paint([1] * len(self._table), bool, inset=1)), self.device)
+        plane = np.zeros(self.shape, bool)
+        for rows, columns, top, left in self._table[:, 4:].tolist():
+            plane[top + 1 : top + rows - 1, left + 1 : left + columns - 1] = True
+        return upload(plane, self.device)
+
+    def listed(self, counts: np.ndarray, passed: Tensor | None = None) -> Tensor:
+        """int64 `[3, N]` the view, grid and flat position of cells, as `hogdet.ops.windows.list_windows` gives them."""
+        out = torch.empty(3, int(counts.sum()), dtype=torch.int64, device=self.device)
+        list_windows(out, passed, self.grids, host_table(counts), self.shape[1])
+        return out
 
     @cached_property
     def cells(self) -> tuple[Tensor, Tensor]:
-        """The flat positions of all grids' cells in ascending order, and the grid that each belongs to."""
-        return self.cells_of([True] * len(self._table))
-
-    def cells_of(self, chosen: Sequence[bool]) -> tuple[Tensor, Tensor]:
-        """The same for some of the grids."""
-        owners = self._paint([number * wanted for number, wanted in enumerate(chosen, 1)], np.int32, inset=0).ravel()
-        positions = np.flatnonzero(owners > 0)
-        grids = owners[positions] - 1
-        return upload(torch.from_numpy(positions), self.device), upload(torch.from_numpy(grids), self.device)
+        """The flat positions of all cells, grid by grid in reading order, and the grid that each belongs to."""
+        _, grids, positions = self.listed(self.areas[None])
+        return positions, grids

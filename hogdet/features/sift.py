@@ -38,8 +38,8 @@ class SiftGrid:
     """
 
     def __init__(self, images: Sequence[Tensor], levels: Sequence[tuple[int, int]], interval: int = 1) -> None:
-        pyramid, device = Pyramid(list(images), levels, interval), images[0].device
-        self.layout = Layout([(pyramid.levels[pair], CELL) for pair in levels], (1, 1), device)
+        pyramid, device = Pyramid(images, levels, interval), images[0].device
+        self.layout = Layout(pyramid.levels, CELL, (1, 1), device)
         self._votes = orientation_histograms(pyramid.pixels, self.layout.grids, list(self.layout.shape)).float()
         self._angles = torch.arange(DIRECTIONS, device=device) * (2 * torch.pi / DIRECTIONS)
         offsets = self._angles[:, None] * (BINS / 2 / torch.pi) - torch.arange(BINS, device=device)
@@ -73,9 +73,9 @@ class SiftGrid:
 def dense_descriptors(images: Tensor, step: int = 0) -> Tensor:
     """`[N, h, w, 128]` every descriptor of uint8 `[N, 3, H, W]` images that are halved `step` times."""
     grid = SiftGrid(images.unbind(), [(index, step) for index in range(len(images))])
-    points, grids = grid.dense()
+    points, _ = grid.dense()
     rows, columns = (grid.layout.grids[0, 4:6] - SIDE + 1).tolist()
-    return grid.describe(points[grids.argsort(stable=True)]).view(len(images), rows, columns, LENGTH)
+    return grid.describe(points).view(len(images), rows, columns, LENGTH)
 
 
 def bags_of_words(images: Tensor, words: Tensor, pyramids: Sequence[Sequence[tuple[int, int]]]) -> Tensor:

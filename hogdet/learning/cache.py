@@ -5,19 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.models import Component
-from hogdet.models.scan import Scan, Windows
 from hogdet.ops.transfers import upload
 
 # A key says where an example came from, so that it can be recognised or extracted again. Part moves follow.
 SAMPLE, INTERVAL, STEP, Y, X, MIRRORED, MOVES = range(7)
-
-
-def keys_of(scan: Scan, windows: Windows, numbers: list[int]) -> Tensor:
-    """int32 `[N, MOVES + P]` keys on the host, given the sample number of each of the scan's images."""
-    places = scan.image[windows.grids], scan.step[windows.grids], scan.cells(windows), windows.moves
-    images, steps, rest = torch.column_stack(places).int().cpu().tensor_split((1, 2), dim=1)
-    interval, mirrored = torch.full_like(steps, scan.interval), torch.full_like(steps, windows.mirrored)
-    return torch.cat([steps.new_tensor(numbers)[images], interval, steps, rest[:, :2], mirrored, rest[:, 2:]], 1)
 
 
 class Cache:

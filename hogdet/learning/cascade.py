@@ -15,7 +15,7 @@ from hogdet.learning import mining
 from hogdet.learning.cache import MOVES
 from hogdet.learning.examples import over_objects, revisit
 from hogdet.learning.fitting import FINE_TOL, first_C, passing, refit
-from hogdet.learning.latent import Objects
+from hogdet.learning.latent import LatentSearch
 from hogdet.learning.stages import Mine
 from hogdet.learning.state import Stage, State, plain_svm
 from hogdet.models import Component, Detector, Parts, Screen
@@ -36,7 +36,9 @@ class AddScreens(Stage):
         if not self.work(state):
             return
         model, coarse = state.model, state.model.coarse_features
-        twins = [Component(c.label, c.box, c.symmetry, torch.zeros(*c.size, coarse.depth)) for c in model.components]
+        twins = [
+            Component(c.label, c.box, c.symmetry, c.root.new_zeros(*c.size, coarse.depth)) for c in model.components
+        ]
         screens = Detector(coarse, copy.deepcopy(model.categories), twins).to(model.device)
         inner = replace(state, model=screens, caches={}, solver=plain_svm, save=lambda: None)
         for component, twin in zip(model.components, twins, strict=True):
@@ -69,9 +71,9 @@ class Cascade(Stage):
 
     def __call__(self, state: State) -> None:
         if self.work(state):
-            found = over_objects(state, lambda objects, _: responses(objects, Screen), state.with_objects(), interval=5)
+            found = over_objects(state, lambda search, _: responses(search, Screen), state.with_objects(), interval=5)
             for screen, threshold in thresholds(state.model, found, self.quantile):
-                torch.minimum(screen.threshold, threshold, out=screen.threshold)
+                screen.threshold.clamp_(max=threshold)
 
     def work(self, state: State) -> int:
         return super().work(state) if any(c.screen is not None for c in state.model.components) else 0
@@ -95,22 +97,24 @@ class MineAgain(Stage):
 Test = Screen | Parts
 
 
-def responses(objects: Objects, kind: type[Test]) -> list[tuple[Test, Tensor]]:
-    """What the objects that the model finds score on each test of one kind."""
-    scan, found = objects.scan, [w[w.scores > FLOOR] for w in objects.best()]
-    if kind is Parts:
-        return [(w.component.parts, scan.root_responses(w)) for w in found if w.component.parts is not None]
-    scan.plane(scan.model.coarse_features, found)
-    return [(w.component.screen, scan.screen_responses(w)) for w in found if w.component.screen is not None]
+def responses(search: LatentSearch, kind: type[Test]) -> list[tuple[Test, Tensor]]:
+    """What the objects that the model finds score on each test of one kind, on the host."""
+    scan, model, windows = search.scan, search.scan.model, search.best()
+    packed = model.components.packed(scan)
+    features, filters = (model.features, packed.roots) if kind is Parts else (model.coarse_features, packed.screens)
+    views = windows.view.masked_fill(windows.score <= FLOOR, -1)
+    views, scores = torch.column_stack([views, scan.responses(features, filters, windows)]).cpu().unbind(1)
+    tests = (component.parts if kind is Parts else component.screen for component, _ in scan.views)
+    return [(test, scores[views == view]) for view, test in enumerate(tests) if test is not None]
 
 
-def thresholds(model: Detector, found: list[tuple[Test, Tensor]], quantile: float) -> Iterator[tuple[Test, Tensor]]:
+def thresholds(model: Detector, found: list[tuple[Test, Tensor]], quantile: float) -> Iterator[tuple[Test, float]]:
     """A threshold for each test on which any process has seen objects."""
-    nothing = torch.zeros(0, device=model.device)
+    nothing = torch.zeros(0)
     for test in (module for module in model.modules() if isinstance(module, Test)):
         scores = torch.cat([nothing, *ranks.pool([values for owner, values in found if owner is test], nothing)])
         if len(scores):
-            yield test, passing(scores.sort().values, quantile)
+            yield test, float(passing(scores.sort().values, quantile))
 
 
 @host_by_default
@@ -127,9 +131,10 @@ def learn_cascade(model: Detector, dataset: Any, names: Sequence[str] | None = N
         raise HogdetError(f"the dataset has no box of {', '.join(model.classes)}")
 
     def visit(places: list[int], images: list[Tensor]) -> list[tuple[Test, Tensor]]:
-        objects = Objects.find(model, [samples[place] for place in places], images, interval=5)
-        return responses(objects, Parts) if objects else []
+        search = LatentSearch.of(model, [samples[place] for place in places], images, interval=5)
+        return responses(search, Parts) if search else []
 
+    model.components.forget()
     found = [pair for _, pairs in Loader(model.device).map(visit, samples, model.max_scale) for pair in pairs]
     for parts, threshold in thresholds(model, found, quantile):
-        parts.threshold.copy_(threshold)
+        parts.threshold.fill_(threshold)

@@ -68,13 +68,13 @@ def _patches(
     count = math.ceil(PIXELS / max(sum(map(len, regions.values())), 1))
     for sample, image in zip(regions, ahead(lambda sample: sample.image(), regions), strict=True):
         pyramid = Pyramid([upload(image, device)], [(0, step) for _, step in regions[sample]], INTERVAL)
-        for box, step in regions[sample]:
+        for (box, _), place in zip(regions[sample], pyramid.levels.tolist(), strict=True):
             points = torch.lerp(box[:2], box[2:], torch.rand(count, 2, generator=rng))
             if not positive:
                 taken = sample.boxes[torch.tensor([name in classes for name in sample.labels], dtype=torch.bool)]
                 points = points[~((points[:, None] >= taken[:, :2]) & (points[:, None] < taken[:, 2:])).all(2).any(1)]
             shares = points.flip(1) / torch.tensor(sample.size)
-            yield _around(level(pyramid.pixels, *pyramid.levels[0, step]), shares.to(device), margin)
+            yield _around(level(pyramid.pixels, *place), shares.to(device), margin)
 
 
 def _objects(sample: Sample, classes: list[str]) -> list[Region]:

@@ -13,7 +13,7 @@ from hogdet.learning.calibration import logistic
 from hogdet.learning.state import Run, Stage
 from hogdet.learning.validation import FOLDS, as_detections, held_out_detections
 from hogdet.models import Model
-from hogdet.models.context import Context, clues
+from hogdet.models.context import Context, as_table, clues
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,9 @@ class RescoreInContext(Stage):
         samples = [samples[number] for number in max((kept["scanned"] for kept in groups), key=len).tolist()]
         if not (found := as_detections(groups)):
             return
-        rows = [clues(one, sample.size, len(model.classes)) for one, sample in zip(found, samples, strict=True)]
+        rows = [
+            clues(as_table(one), [sample.size], len(model.classes)) for one, sample in zip(found, samples, strict=True)
+        ]
         starts, table, weights = torch.tensor([0, *map(len, rows)]).cumsum(0), torch.cat(rows), []
         for name in model.classes:
             matches = match(samples, found, model.classes, name)

@@ -1,23 +1,23 @@
 """Putting windows into caches: as positives, as negatives, or again from their keys."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hogdet.learning.cache import INTERVAL, MIRRORED, MOVES, SAMPLE, STEP, X, Y, keys_of
-from hogdet.learning.latent import Freedom, Objects
+from hogdet.learning.cache import INTERVAL, MIRRORED, MOVES, SAMPLE, STEP, X, Y
+from hogdet.learning.latent import Freedom, LatentSearch
 from hogdet.learning.state import State
 from hogdet.models import Component
-from hogdet.models.scan import Scan, Windows
+from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.windows import View, Windows
 from hogdet.models.vectors import vectors
 from hogdet.ops import ranks
+from hogdet.ops.transfers import upload
 
 R = TypeVar("R")
-View = tuple[Component, bool]  # a component, and whether it is mirrored
 
 CHUNK = 64  # images whose examples are stored together
 
@@ -33,11 +33,32 @@ def chunks(numbers: Sequence[int], size: int = CHUNK) -> Iterator[Sequence[int]]
     return (numbers[start : start + size] for start in range(0, len(numbers), size))
 
 
-def extract(scan: Scan, windows: list[Windows], numbers: list[int]) -> list[Examples]:
-    """The examples under scored windows, given the sample number of each of the scan's images."""
-    windows = [w for w in windows if len(w)]
-    found = vectors(scan, windows) if windows else []
-    return [Examples(w.component, keys_of(scan, w, numbers), *v) for w, v in zip(windows, found, strict=True)]
+def keys_of(scan: Scan, windows: Windows, numbers: list[int]) -> Iterator[tuple[View, np.ndarray, np.ndarray]]:
+    """Each view that has windows, their rows, and their int32 keys. This waits for the device once.
+
+    `numbers` has the sample number of each of the scan's images.
+    """
+    table = torch.column_stack([*windows[:3], windows.displacement]).cpu().numpy()
+    views, grid, centre = table[:, :3].T
+    (image, step), mirrored = scan.levels[grid].T, np.array([view.mirrored for view in scan.views])
+    places = np.array(numbers)[image], np.full_like(step, scan.interval), step, scan.cells(grid, centre)
+    keys = np.column_stack([*places, mirrored[views], table[:, 3:]]).astype(np.int32)
+    for number in np.unique(views).tolist():
+        view, rows = scan.views[number], np.flatnonzero(views == number)
+        yield view, rows, keys[rows, : MOVES + view.component.part_count]
+
+
+def extract(scan: Scan, windows: Windows, numbers: list[int]) -> list[Examples]:
+    """The examples under scored windows, a piece for each view, given the sample number of each image."""
+    if not len(windows.view):
+        return []
+    scan.plane(scan.model.features, windows)
+    if windows.displacement.shape[1]:
+        scan.part_plane(windows)
+    return [
+        Examples(view.component, torch.from_numpy(keys), *vectors(scan, view, windows.take(upload(rows, scan.device))))
+        for view, rows, keys in keys_of(scan, windows, numbers)
+    ]
 
 
 def store(state: State, sign: int, found: list[Examples]) -> None:
@@ -55,13 +76,13 @@ def store(state: State, sign: int, found: list[Examples]) -> None:
 
 
 def over_objects(
-    state: State, function: Callable[[Objects, list[int]], list[R]], numbers: Sequence[int], interval: int
+    state: State, function: Callable[[LatentSearch, list[int]], list[R]], numbers: Sequence[int], interval: int
 ) -> list[R]:
-    """All that `function(objects, sample numbers)` lists, over this process's share of the numbered samples."""
+    """All that `function(search, sample numbers)` lists, over this process's share of the numbered samples."""
 
     def visit(batch: list[int], images: list[Tensor]) -> list[R]:
-        objects = Objects.find(state.model, [state.samples[n] for n in batch], images, interval)
-        return function(objects, batch) if objects else []
+        search = LatentSearch.of(state.model, [state.samples[n] for n in batch], images, interval)
+        return function(search, batch) if search else []
 
     return [item for items in state.map(visit, ranks.share(numbers)) for item in items]
 
@@ -73,8 +94,8 @@ def relabel(state: State, freedom: Freedom, interval: int) -> None:
         before[component] = cache.known(1), cache.duals.clone()
         cache.signs[cache.signs > 0] = 0
 
-    def choose(objects: Objects, batch: list[int]) -> list[Examples]:
-        return extract(objects.scan, objects.best(freedom, state.settings.latent_overlap), batch)
+    def choose(search: LatentSearch, batch: list[int]) -> list[Examples]:
+        return extract(search.scan, search.best(freedom, state.settings.latent_overlap), batch)
 
     for chunk in chunks(state.with_objects()):
         store(state, 1, over_objects(state, choose, chunk, interval))
@@ -92,19 +113,19 @@ def revisit(state: State, components: Iterable[Component], place_parts: bool = F
         slots: dict[View, Tensor] = {}
         for component, cache in caches.items():
             used = cache.used()[cache.keys[cache.used(), INTERVAL] == interval]
-            slots |= {(component, m): used[cache.keys[used, MIRRORED] == m] for m in component.orientations}
+            slots |= {View(component, m): used[cache.keys[used, MIRRORED] == m] for m in component.orientations}
         _revisit(state, slots, interval, place_parts)
 
 
 def _revisit(state: State, slots: dict[View, Tensor], interval: int, place_parts: bool) -> None:
-    owners = {view: state.caches[view[0]].keys[mine, SAMPLE] for view, mine in slots.items()}
+    owners = {view: state.caches[view.component].keys[mine, SAMPLE] for view, mine in slots.items()}
 
     def visit(batch: list[int], images: list[Tensor]) -> None:
         here = {view: slots[view][(own >= batch[0]) & (own <= batch[-1])] for view, own in owners.items()}
-        here = {view: mine for view, mine in here.items() if len(mine)}
-        keys = {view: state.caches[view[0]].keys[mine] for view, mine in here.items()}
+        here = {view: here[view] for view in state.model.components.views(images[0].device) if len(here.get(view, ()))}
+        keys = {view: state.caches[view.component].keys[mine].numpy() for view, mine in here.items()}
         scan, windows = _find(state, keys, batch, images, interval)
-        windows = scan.score(windows, cascade=False) if place_parts else windows
+        windows = state.model.components(scan, windows) if place_parts else windows
         for mine, (component, *example) in zip(here.values(), extract(scan, windows, batch), strict=True):
             state.caches[component].put(mine, *example)  # no two batches share a slot
 
@@ -112,16 +133,14 @@ def _revisit(state: State, slots: dict[View, Tensor], interval: int, place_parts
 
 
 def _find(
-    state: State, keys: dict[View, Tensor], batch: list[int], images: list[Tensor], interval: int
-) -> tuple[Scan, list[Windows]]:
+    state: State, keys: dict[View, np.ndarray], batch: list[int], images: list[Tensor], interval: int
+) -> tuple[Scan, Windows]:
     """A scan of just the levels that the keys name, and their windows in it."""
-    levels: dict[tuple[int, int], int] = {}
-    grids = [
-        [levels.setdefault((batch.index(n), step), len(levels)) for n, step in some[:, [SAMPLE, STEP]].tolist()]
-        for some in keys.values()
-    ]
-    scan, windows = Scan(state.model, images, list(levels), interval), []
-    for (view, some), theirs in zip(keys.items(), grids, strict=True):
-        some = some.to(state.model.device, torch.int64)
-        windows.append(replace(scan.at(*view, some.new_tensor(theirs), some[:, [Y, X]]), moves=some[:, MOVES:]))
-    return scan, windows
+    width = MOVES + max(component.part_count for component in state.model.components)
+    table = np.concatenate([np.pad(some, ((0, 0), (0, width - some.shape[1]))) for some in keys.values()], dtype=int)
+    pairs = np.stack([np.searchsorted(batch, table[:, SAMPLE]), table[:, STEP]], 1)
+    levels, grid = np.unique(pairs, axis=0, return_inverse=True)
+    scan = Scan(state.model, images, levels, interval)
+    views = np.repeat([scan.views.index(view) for view in keys], [len(some) for some in keys.values()])
+    windows = scan.at(views, grid.ravel(), table[:, [Y, X]])
+    return scan, windows._replace(displacement=upload(table[:, MOVES:].copy(), scan.device))

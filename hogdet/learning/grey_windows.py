@@ -11,10 +11,10 @@ from torch import Tensor
 
 from hogdet.data.classes import positive_boxes
 from hogdet.features.grey import GreyPyramid
-from hogdet.learning.mining import is_background
+from hogdet.learning.background import Truth
 from hogdet.learning.state import Run
-from hogdet.models.postprocess import best_in_groups
 from hogdet.ops.boxes import centres_and_sizes
+from hogdet.ops.ranking import topk_per_group
 from hogdet.ops.transfers import upload
 
 SPARE = 4  # times as many windows as are wanted get tested for being background
@@ -62,17 +62,9 @@ def false_positives(
     flipped = pyramid.sizes[seen_in, :1] - boxes[:, ::2].flip(1)
     boxes[:, ::2] = flipped.where(seen_in[:, None] % sides == 1, boxes[:, ::2])
     sources = seen_in // sides
-    pieces = boxes.cpu().split([len(draw) for draw in draws])
-    allowed = upload(
-        torch.cat(
-            [
-                is_background(state.samples[n], model.classes[label], b, b, state.settings.negatives)
-                for n, b in zip(numbers, pieces, strict=True)
-            ]
-        ),
-        model.device,
-    )
-    earliest = best_in_groups([allowed.float()], [sources], quota)[0]
+    truth = Truth([state.samples[number] for number in numbers], [model.classes[label]], model.device)
+    allowed = truth.is_background(sources, torch.zeros_like(sources), boxes, boxes, state.settings.negatives)
+    earliest = topk_per_group(allowed.float(), sources, len(numbers), quota)
     return pyramid.windows(positions[allowed & earliest], cascade.window)
 
 

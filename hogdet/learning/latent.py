@@ -1,19 +1,21 @@
 """Finding the window that best explains each annotated box (thesis 3.3)."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
-from hogdet.models import Component, Detector
-from hogdet.models.postprocess import best_in_groups
-from hogdet.models.scan import Scan, Windows
+from hogdet.models import Detector
+from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.windows import Windows
 from hogdet.ops.boxes import area, around, centres_and_sizes, iou
+from hogdet.ops.ranking import topk_per_group
+from hogdet.ops.tables import values_of
+from hogdet.ops.transfers import constant, upload
 
 OVERLAP = 0.7  # a window may stand for a box from this IoU on
 LEAST_OVERLAP = 0.5  # a box that no window overlaps this much is left out
@@ -23,78 +25,105 @@ OCTAVES_AWAY = 0.27  # further from a box's own scale, no window reaches OVERLAP
 Freedom = Literal["none", "place", "all"]
 
 
+class Placements(NamedTuple):
+    """Windows that may stand for boxes, with `[N]` the box that each is for and its overlap with it."""
+
+    windows: Windows
+    box: Tensor
+    overlap: Tensor
+
+
 @dataclass(frozen=True)
-class Objects:
+class LatentSearch:
     """The positive `boxes` of a batch, and a scan of just the levels at which they could be found.
 
-    `tries` lists, for each component, (box, grid, whether this is the root nearest to the box in shape).
+    Attributes:
+        near: The unmirrored windows around the boxes.
+        box: `[N]` the box that each of those is for.
+        nearest: bool `[N]` whether its root is the one nearest to that box in shape.
     """
 
     scan: Scan
     boxes: Tensor
-    tries: dict[Component, list[tuple[int, int, bool]]]
+    near: Windows
+    box: Tensor
+    nearest: Tensor
 
     @staticmethod
-    def find(model: Detector, samples: list[Sample], images: list[Tensor], interval: int) -> "Objects | None":
+    def of(model: Detector, samples: list[Sample], images: list[Tensor], interval: int) -> "LatentSearch | None":
+        """`None` if no box can be found at any level."""
         found = [
-            (image, label, box)
+            (image, label, *box)
             for image, sample in enumerate(samples)
             for label, name in enumerate(model.classes)
             for box in positive_boxes(sample, name).tolist()
         ]
-        levels: dict[tuple[int, int], int] = {}
-        tries: dict[Component, list[tuple[int, int, bool]]] = {component: [] for component in model.components}
-        for number, (image, label, (x0, y0, x1, y1)) in enumerate(found):
-            roots = [component for component in model.components if component.label == label]
-            misfits = [abs(math.log((y1 - y0) / (x1 - x0) * c.box[1] / c.box[0])) for c in roots]
-            for component, misfit in zip(roots, misfits, strict=True):
-                ratio = (x1 - x0) * (y1 - y0) / (math.prod(component.box) * model.features.cell**2)
-                for step in _steps(model.steps(component, samples[image].size, interval), ratio, interval):
-                    grid = levels.setdefault((image, step), len(levels))
-                    tries[component].append((number, grid, misfit == min(misfits)))
-        if not levels:
+        table = np.array(found).reshape(-1, 6)
+        (images_of, labels), boxes = table[:, :2].astype(int).T, table[:, 2:]
+        sizes = np.array([sample.size for sample in samples])[images_of]
+        component, box, step, nearest = _levels(model, boxes, labels, sizes, interval)
+        if not len(box):
             return None
-        boxes = torch.tensor([box for *_, box in found], device=model.device)
-        return Objects(Scan(model, images, list(levels), interval), boxes, {c: t for c, t in tries.items() if t})
+        levels, grid = np.unique(np.stack([images_of[box], step], 1), axis=0, return_inverse=True)
+        scan = Scan(model, images, levels, interval)
+        row, near = _near(scan, component, grid.ravel(), (boxes[box, :2] + boxes[box, 2:]) / 2)
+        columns = (upload(values, scan.device) for values in (boxes.astype(np.float32), box[row], nearest[row]))
+        return LatentSearch(scan, next(columns), near, *columns)
 
-    def candidates(self, freedom: Freedom, overlap: float) -> tuple[list[Windows], list[Tensor], list[Tensor]]:
-        """Lists of windows that may stand for a box, of which box each is for, and of their overlaps with it."""
-        found, best = [], self.boxes.new_zeros(len(self.boxes))
-        for component, tries in self.tries.items():
-            boxes, grids, nearest = torch.tensor(tries, device=self.boxes.device).unbind(1)
-            windows, near = self.scan.near(component, grids, centres_and_sizes(self.boxes[boxes])[0])
-            boxes, nearest = boxes[near], nearest[near].bool()
-            overlaps = self._overlaps(windows, self.boxes[boxes], nearest)
-            overlaps = overlaps if freedom == "all" else overlaps * nearest
-            best.scatter_reduce_(0, boxes, overlaps, "amax")
-            found.append((windows, boxes, overlaps))
-        needed = best.clamp(LEAST_OVERLAP, overlap)
-        views = []
-        for windows, boxes, overlaps in found:
-            good = overlaps >= needed[boxes]
-            for mirrored in (False,) if freedom == "none" else windows.component.orientations:
-                views.append((replace(windows[good], mirrored=mirrored), boxes[good], overlaps[good]))
-        return [v[0] for v in views], [v[1] for v in views], [v[2] for v in views]
+    def placements(self, freedom: Freedom, overlap: float) -> Placements:
+        """The scored windows that overlap a box so much or, if none does, that overlap it most."""
+        overlaps = self._overlaps() if freedom == "all" else self._overlaps() * self.nearest
+        best = overlaps.new_zeros(len(self.boxes)).scatter_reduce_(0, self.box, overlaps, "amax")
+        good = overlaps >= best.clamp(LEAST_OVERLAP, overlap).index_select(0, self.box)
+        paired = [freedom != "none" and component.symmetry == "pair" for component, _ in self.scan.views]
+        flipped = good & constant(paired, good.device).index_select(0, self.near.view)
+        mirrored, rows = torch.stack([good, flipped]).nonzero().unbind(1)
+        windows = self.near.take(rows)
+        windows = self.scan.model.components(self.scan, windows._replace(view=windows.view + mirrored))
+        return Placements(windows, self.box.index_select(0, rows), overlaps.index_select(0, rows))
 
-    def _overlaps(self, windows: Windows, truth: Tensor, nearest: Tensor) -> Tensor:
-        """IoU, forgiving what lies outside the image and, for the nearest root, the difference in shape."""
-        boxes = self.scan.boxes(windows)
-        plain = torch.maximum(iou(boxes, truth), iou(self.scan.clip(windows, boxes), truth))
-        sizes = centres_and_sizes(boxes)[1] * (area(truth) / area(boxes)).sqrt()[:, None]
-        reshaped = iou(boxes, around(centres_and_sizes(truth)[0], sizes))
-        return torch.where(nearest & (plain >= LEAST_OVERLAP), torch.maximum(plain, reshaped), plain)
-
-    def best(self, freedom: Freedom = "all", overlap: float = OVERLAP) -> list[Windows]:
+    def best(self, freedom: Freedom = "all", overlap: float = OVERLAP) -> Windows:
         """One scored window for each box that has any: the highest scoring or, with no freedom, the closest."""
-        windows, boxes, overlaps = self.candidates(freedom, overlap)
-        windows = self.scan.score(windows, cascade=False)
-        masks = best_in_groups(overlaps if freedom == "none" else [w.scores for w in windows], boxes, 1)
-        return [w[mask] for w, mask in zip(windows, masks, strict=True)]
+        windows, box, overlaps = self.placements(freedom, overlap)
+        return windows.where(topk_per_group(overlaps if freedom == "none" else windows.score, box, len(self.boxes), 1))
+
+    def _overlaps(self) -> Tensor:
+        """IoU, forgiving what lies outside the image and, for the nearest root, the difference in shape."""
+        (boxes, clipped), truth = self.scan.boxes(self.near), self.boxes.index_select(0, self.box)
+        sizes = centres_and_sizes(boxes)[1] * (area(truth) / area(boxes)).sqrt()[:, None]
+        reshaped = around(centres_and_sizes(truth)[0], sizes)
+        whole, seen, forgiven = iou(torch.stack([boxes, clipped, boxes]), torch.stack([truth, truth, reshaped]))
+        plain = whole.maximum(seen)
+        return torch.where(self.nearest & (plain >= LEAST_OVERLAP), plain.maximum(forgiven), plain)
 
 
-def _steps(scanned: range, area_ratio: float, interval: int) -> Iterator[int]:
-    """The scanned steps near that at which a box has a root's area, or failing that the next one."""
-    ideal, reach = math.log2(area_ratio) / 2 * interval, max(OCTAVES_AWAY * interval, 0.5)
-    if scanned:
-        ideal = min(max(ideal, scanned[0]), scanned[-1])
-    return (step for step in range(math.ceil(ideal - reach), math.floor(ideal + reach) + 1) if step in scanned)
+def _levels(
+    model: Detector, boxes: np.ndarray, labels: np.ndarray, sizes: np.ndarray, interval: int
+) -> tuple[np.ndarray, ...]:
+    """Where to look for `[M, 4]` boxes in images of `[M, 2]` sizes.
+
+    Returns columns of a component, a box of its class, a step, and whether no other root is nearer to the box in
+    shape. The steps are the scanned ones near that at which the box has the root's area, or failing that the next.
+    """
+    width, height = (boxes[:, 2:] - boxes[:, :2]).T
+    rows, columns = np.array([c.box for c in model.components]).T[..., None] * model.features.cell
+    own = np.array([[c.label] for c in model.components]) == labels
+    misfit = np.where(own, abs(np.log(height / width * columns / rows)), np.inf)
+    first, last = model.steps(sizes, interval)
+    ideal = (np.log2(width * height / (rows * columns)) / 2 * interval).clip(first, last)
+    reach = max(OCTAVES_AWAY * interval, 0.5)
+    lowest, highest = np.maximum(np.ceil(ideal - reach), first), np.minimum(ideal + reach, last)
+    steps = lowest.astype(int)[..., None] + np.arange(int(2 * reach) + 1)
+    component, box, place = (own[..., None] & (steps <= highest[..., None])).nonzero()
+    return component, box, steps[component, box, place], (misfit == misfit.min(0))[component, box]
+
+
+def _near(scan: Scan, component: np.ndarray, grid: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, Windows]:
+    """The windows within a quarter of their size of `[T, 2]` (x, y) points, and first the point that each is near."""
+    sizes = np.array([c.size for c in scan.model.components])[component]
+    middles = (points[:, ::-1] / scan.cell_sizes[grid] + (1 - sizes % 2) / 2).astype(int)
+    reach = sizes.max(0) // 4
+    steps = np.indices(2 * reach + 1).reshape(2, -1).T - reach
+    cells, extents = middles[:, None] + steps, values_of(scan.layout.grids)[grid, None, 4:6]
+    row, step = ((abs(steps) <= sizes[:, None] // 4) & (cells >= 0) & (cells < extents)).all(2).nonzero()
+    return row, scan.at(scan.views.owners.searchsorted(component[row]), grid[row], cells[row, step])

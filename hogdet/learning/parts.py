@@ -16,12 +16,12 @@ from hogdet.learning.stages import Mine, Relabel
 from hogdet.learning.state import Stage, State
 from hogdet.learning.validation import held_out
 from hogdet.models import Component, Parts
-from hogdet.ops.filters import SPAN
+from hogdet.ops.filters import AT_REST
+from hogdet.ops.transfers import constant, upload
 
 log = logging.getLogger(__name__)
 
 FIRST_COSTS = [0.01, 0.0, 0.01, 0.0]
-AT_REST = SPAN**2 // 2
 GOOD_ENOUGH = 70  # held-out AP from which roots alone will do
 TRIAL_IMAGES = 400
 
@@ -46,7 +46,7 @@ class AddParts(Stage):
         revisit(state, components)
         refit(state, labels)
         for component in components:
-            component.parts.costs[:] = component.root.new_tensor(FIRST_COSTS)
+            component.parts.costs[:] = constant(FIRST_COSTS, model.device)
         revisit(state, components, place_parts=True)
         refit(state, labels)
 
@@ -125,7 +125,7 @@ def _attach(state: State, component: Component, parts: Parts | None) -> None:
 
 def _anchors(component: Component, count: int, size: tuple[int, int], dim: int) -> Tensor:
     """Greedily cover the positive energy of the doubled root. A folded root's parts come in mirrored pairs."""
-    energy = component.root[..., :dim].relu().square().sum(2)[None, None]
+    energy = component.root[..., :dim].relu().square().sum(2).cpu()[None, None]
     energy = F.interpolate(energy, scale_factor=2, mode="bilinear")[0]
     folded, first, second = component.symmetry == "folded", [], []
     for _ in range(-(-count // 2) if folded else count):
@@ -136,4 +136,4 @@ def _anchors(component: Component, count: int, size: tuple[int, int], dim: int) 
             second.append((y, covered.shape[1] - 1 - x))
         for top, left in first[-1:] + second[-1:]:
             energy[0, top : top + size[0], left : left + size[1]] *= 0.1
-    return torch.tensor(first + second[::-1], device=energy.device)
+    return upload(torch.tensor(first + second[::-1]), component.root.device)

@@ -4,17 +4,20 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hogdet.learning.examples import over_objects
-from hogdet.learning.latent import Objects
+from hogdet.learning.latent import LatentSearch
 from hogdet.learning.state import Stage, State
 from hogdet.models import Component, Regressor
-from hogdet.models.postprocess import best_in_groups
-from hogdet.models.refinement import box_units, mirror_shifts
+from hogdet.models.components import flip_deltas
 from hogdet.models.vectors import part_shifts, root_bytes
 from hogdet.ops import ranks
+from hogdet.ops.boxes import centres_and_sizes
+from hogdet.ops.ranking import topk_per_group
+from hogdet.ops.transfers import constant, upload
 
 OVERLAP = 0.55  # windows that are further off than a positive may be are corrected too
 MOVE_SCALE = 0.3  # brings displacements to the spread of a few HOG cells
@@ -41,26 +44,32 @@ class RegressBoxes(Stage):
             if len(order):
                 component.regressor = self._fit(state, component, rows[order], table[order, 5:], table[order, 1:5])
 
-    def _examples(self, objects: Objects, batch: list[int]) -> list[tuple[Any, ...]]:
+    def _examples(self, search: LatentSearch, batch: list[int]) -> list[tuple[Any, ...]]:
         """For each view: its component, HOG bytes, and rows of (sample number, 4 target shifts, part shifts)."""
-        scan, (windows, owners, _) = objects.scan, objects.candidates("all", OVERLAP)
-        windows = scan.score(windows, cascade=False)
-        masks = best_in_groups([w.scores for w in windows], owners, self.per_box)
-        windows = [w[mask] for w, mask in zip(windows, masks, strict=True)]
-        features, examples = root_bytes(scan, scan.model.coarse_features, windows), []
-        for w, rows, owner, mask in zip(windows, features, owners, masks, strict=True):
-            boxes, numbers = scan.boxes(w), w.grids.new_tensor(batch)[scan.image[w.grids]]
-            shifts = mirror_shifts((objects.boxes[owner[mask]] - boxes) / box_units(boxes), w.mirrored)
-            examples.append((w.component, rows, torch.column_stack([numbers, shifts, part_shifts(w)])))
+        scan, coarse, (windows, box, _) = (
+            search.scan,
+            search.scan.model.coarse_features,
+            search.placements("all", OVERLAP),
+        )
+        best = topk_per_group(windows.score, box, len(search.boxes), self.per_box).nonzero()[:, 0]
+        windows, truth, examples = windows.take(best), search.boxes[box[best]], []
+        boxes, _ = scan.boxes(windows)
+        deltas = (truth - boxes) / centres_and_sizes(boxes)[1].repeat(1, 2)
+        numbers = upload(np.array(batch)[scan.levels[:, 0]], scan.device).index_select(0, windows.grid)
+        scan.plane(coarse, windows)
+        for view, rows in scan.views.split(windows):
+            mine, targets = windows.take(rows), flip_deltas(deltas[rows]) if view.mirrored else deltas[rows]
+            values = torch.column_stack([numbers[rows], targets, part_shifts(view, mine)])
+            examples.append((view.component, root_bytes(scan, coarse, view, mine), values))
         return examples
 
     def _fit(self, state: State, component: Component, rows: Tensor, moves: Tensor, shifts: Tensor) -> Regressor:
         coarse = state.model.coarse_features
         if component.symmetry == "folded":
             mirrored = coarse.flip(rows.view(-1, *component.size, coarse.depth)).flatten(1)
-            swapped = moves.unflatten(1, (component.part_count, 2)).flip(1) * moves.new_tensor([1, -1])
+            swapped = moves.unflatten(1, (component.part_count, 2)).flip(1) * constant([1, -1], moves.device)
             rows, moves = torch.cat([rows, mirrored]), torch.cat([moves, swapped.flatten(1)])
-            shifts = torch.cat([shifts, mirror_shifts(shifts, True)])
+            shifts = torch.cat([shifts, flip_deltas(shifts)])
         inputs = torch.cat([rows / 255, moves * MOVE_SCALE], 1)
         mean = inputs.mean(0)
         weights = ridge_regression(inputs.sub_(mean), shifts - shifts.mean(0), self.ridge).T

@@ -12,6 +12,7 @@ from hogdet.features.patches import patches
 from hogdet.learning.cache import MIRRORED
 from hogdet.learning.state import Run, State
 from hogdet.models import Component
+from hogdet.ops.transfers import upload
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,8 @@ def settle_symmetry(state: State, label: int) -> None:
         if symmetry == "pair":
             cache = state.caches[component]
             slots = cache.slots(1)[some]
-            cache.rows[slots], cache.keys[slots, MIRRORED] = _mirrored(state, component, cache.rows[slots]), 1
+            index, cache.keys[slots, MIRRORED] = upload(slots, cache.rows.device), 1
+            cache.rows.index_copy_(0, index, _mirrored(state, component, cache.rows[index]))
 
 
 def may_mirror(state: Run, label: int) -> bool:
@@ -74,7 +76,8 @@ def _sides(state: State, component: Component) -> tuple[Tensor, float]:
     cache = state.caches[component]
 
     def asymmetry(slots: Tensor) -> Tensor:
-        return (cache.rows[slots].float() - _mirrored(state, component, cache.rows[slots])) / 255
+        rows = cache.rows[upload(slots, cache.rows.device)]
+        return (rows.float() - _mirrored(state, component, rows)) / 255
 
     direction, shared = _direction(asymmetry(cache.slots(1)[: min(SAMPLE, 2**24 // cache.rows.shape[1])]))
     return torch.cat([asymmetry(slots) @ direction < 0 for slots in cache.slots(1).split(500)]).cpu(), shared
@@ -88,4 +91,4 @@ def _direction(sample: Tensor) -> tuple[Tensor, float]:
     for _ in range(30):
         sides = (similarity @ sides).sign()
     agreement = (sides * (similarity.fill_diagonal_(0) @ sides)).sum(0) / max(len(sample) * (len(sample) - 1), 1)
-    return sides[:, agreement.argmax()] @ sample, float(agreement.max() / own)
+    return sides.index_select(1, agreement.argmax()[None])[:, 0] @ sample, float(agreement.max() / own)

@@ -13,7 +13,7 @@ from hogdet.evaluation import Matches, ap_area, match
 from hogdet.learning.leaving_out import solved_without
 from hogdet.learning.state import Run, State
 from hogdet.models import Category, Model
-from hogdet.models.postprocess import FLOOR, Candidates, Detections, by_image, scores_of, survivors
+from hogdet.models.postprocess import FLOOR, Candidates, Detections, batched_nms, by_image, ranked
 from hogdet.ops import ranks
 
 FOLDS = 5
@@ -40,9 +40,8 @@ class HeldOut:
         """How one class does with these settings. Scores are margins."""
         plain = [replace(category, gain=1.0, offset=0.0)]
         mine = self.candidates.take((self.candidates.labels == label).nonzero()[:, 0])
-        found = survivors(mine._replace(labels=torch.zeros_like(mine.labels)), plain)
-        detections = by_image(found, plain, len(self.samples))
-        return match(self.samples, detections, [category.name], category.name)
+        found = batched_nms(mine._replace(labels=torch.zeros_like(mine.labels)), plain, len(self.samples))
+        return match(self.samples, by_image(found, len(self.samples)), [category.name], category.name)
 
     def ap(self, label: int, category: Category) -> float:
         matches = self.matches(label, category)
@@ -98,8 +97,9 @@ def held_out_detections(state: Run, most: int) -> Candidates:
         categories, scanned, found = state.model.categories, list[int](), []
 
         def detect(model: Model, batch: list[int], images: list[Tensor]) -> Candidates:
-            best = survivors(model.candidates(images, [FLOOR] * len(categories)), categories, MOST_KEPT)
-            return best._replace(images=torch.tensor(batch)[best.images], margins=scores_of(best, categories))
+            candidates = model.candidates(images, [FLOOR] * len(categories))
+            best = ranked(batched_nms(candidates, categories, len(batch), limit=MOST_KEPT).to_host(), len(batch))
+            return best._replace(images=torch.tensor(batch)[best.images])
 
         for model, numbers in _models(state, range(min(most, state.originals)), interval=5):
             scanned += numbers
@@ -121,7 +121,7 @@ def as_detections(groups: Sequence[dict[str, Tensor]]) -> list[Detections]:
     for kept in groups:
         pieces.append(_table(kept)._replace(labels=kept["labels"] + classes))
         classes += int(kept["classes"])
-    return by_image(Candidates.joined(pieces), [Category("")] * classes, max(len(kept["scanned"]) for kept in groups))
+    return by_image(Candidates.joined(pieces), max(len(kept["scanned"]) for kept in groups))
 
 
 def _models(
@@ -141,7 +141,7 @@ def _pooled(found: list[Candidates]) -> Candidates:
 
 
 def _candidates(model: Model, places: dict[int, int], batch: list[int], images: list[Tensor]) -> Candidates:
-    found = model.candidates(images, [FLOOR] * len(model.classes))
+    found = model.candidates(images, [FLOOR] * len(model.classes)).to_host()
     return found._replace(images=torch.tensor([places[number] for number in batch])[found.images])
 
 

@@ -21,9 +21,10 @@ from hogdet.learning.state import Run, Stage
 from hogdet.learning.symmetry import may_mirror
 from hogdet.learning.validation import as_detections, held_out_detections
 from hogdet.models import Model, verifier
-from hogdet.models.postprocess import Candidates, best_in_groups
+from hogdet.models.postprocess import Candidates
 from hogdet.models.verifier import BACKGROUND, KernelSVM, Verifier
 from hogdet.ops.boxes import around, centres_and_sizes, iou
+from hogdet.ops.ranking import topk_per_group
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +121,7 @@ class Verify(Stage):
 
     def _examples(self, state: Run, samples: list[Sample], found: Candidates, floors: Tensor) -> _Boxes:
         """In the order of their images."""
-        (best,) = best_in_groups([found.margins], [found.labels], self.detections)
+        best = topk_per_group(found.margins, found.labels, len(floors), self.detections)
         rows = (best & (found.margins > floors[found.labels])).nonzero()[:, 0]
         pieces, rng = [(found.images[rows], found.labels[rows], rows, found.boxes[rows], rows < 0)], state.generator(-2)
         for label, name in enumerate(state.model.classes):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -12,9 +13,9 @@ from hogdet.features.images import as_image_list
 from hogdet.models.categories import Category
 from hogdet.models.checks import MAX_COMPONENTS, require
 from hogdet.models.context import Context
-from hogdet.models.postprocess import FLOOR, UNLIMITED, Candidates, Detections, best, by_image, survivors
+from hogdet.models.postprocess import FLOOR, UNLIMITED, Candidates, Detections, batched_nms, by_image, ranked
 from hogdet.models.verifier import Verifier
-from hogdet.ops.devices import batches
+from hogdet.ops.devices import batches, host_by_default
 from hogdet.ops.transfers import upload
 from hogdet.ops.workers import ahead, side_by_side
 
@@ -51,10 +52,13 @@ class Model(nn.Module):
         self.verifier: Verifier | None = None
         self.context: Context | None = None
         self.info: dict[str, Any] = {}
-        self.register_buffer("_anchor", torch.zeros(()), persistent=False)
+        self.register_buffer("_anchor", torch.zeros((), device="cpu"), persistent=False)
 
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
-        """The boxes that suppression chooses among, for one batch of uint8 images and each class's least margin."""
+        """The boxes that suppression chooses among, for one batch of uint8 images and each class's least margin.
+
+        Both the images and the boxes are on the model's device.
+        """
         raise NotImplementedError
 
     def windows(self, label: int) -> list[tuple[float, float]]:
@@ -121,42 +125,40 @@ class Model(nn.Module):
         """What `forward` finds in one image, in a way that `torch.export` can follow."""
         raise HogdetError(f"only linear detectors can be exported, not a {type(self).__name__} model")
 
+    @host_by_default
     def _best(self, images: Tensor | list[Tensor]) -> list[Detections]:
-        thresholds = [(self.score_thresh - c.offset) / c.gain for c in self.categories]
-        limit = self.detections_per_img
-        if self.verifier or self.context:  # they may promote any box above the floor
-            thresholds, limit = (
-                [FLOOR if least > -math.inf else least for least in thresholds],
-                max(limit, RECONSIDERED),
-            )
-        every = self._detect(images, thresholds, limit)
-        found = (best(one, self.score_thresh, self.detections_per_img) for one in every)
-        return [{name: upload(field, self.device) for name, field in one.items()} for one in found]
+        return self._detect(as_image_list(images), self.score_thresh, self.detections_per_img)
 
+    @host_by_default
     def detect_all(self, images: Tensor | list[Tensor]) -> list[Detections]:
         """Everything that is not plain background, as evaluation needs, whatever `score_thresh` is; on the host."""
-        return self._detect(images, [FLOOR] * len(self.categories), UNLIMITED)
+        return self._detect(as_image_list(images), None, UNLIMITED)
 
-    def _detect(self, images: Tensor | list[Tensor], thresholds: list[float], limit: int) -> list[Detections]:
-        def detect(batch: list[Tensor]) -> list[Detections]:
-            batch = [upload(image, self.device) for image in batch]
-            with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
-                found = survivors(self.candidates(batch, thresholds), self.categories, limit)
-                return list(map(self._reconsider, by_image(found, self.categories, len(batch)), batch))
+    def _detect(self, images: list[Tensor], score_thresh: float | None, limit: int) -> list[Detections]:
+        """Share the images out in batches. Without a `score_thresh`, the results are those of `detect_all`."""
+        sizes = [image.shape[1:] for image in images]
+        pixels = list(map(self.scanned_pixels, sizes))
+        if sizes:
+            self.check_size(max(sizes, key=math.prod))
+        groups = [[images[n] for n in group] for group in batches(range(len(images)), pixels.__getitem__, self.device)]
+        spread = ahead if side_by_side(self.device, len(groups), max(pixels, default=0)) else map
+        return [one for found in spread(partial(self._detect_batch, score_thresh, limit), groups) for one in found]
 
-        def pixels(image: Tensor) -> float:
-            return self.scanned_pixels(image.shape[1:])
-
-        images = as_image_list(images)
-        for image in images:
-            self.check_size(image.shape[1:])
-        groups = list(batches(images, pixels, self.device))
-        together = side_by_side(self.device, len(groups), max(map(pixels, images), default=0))
-        return [one for found in (ahead if together else map)(detect, groups) for one in found]
-
-    def _reconsider(self, found: Detections, image: Tensor) -> Detections:
-        found = self.verifier(found, image) if self.verifier else found
-        return self.context(found, image.shape[1:]) if self.context else found
+    def _detect_batch(self, score_thresh: float | None, limit: int, images: list[Tensor]) -> list[Detections]:
+        device, count = self.device, len(images)
+        images = [upload(image, device) for image in images]
+        stages = [stage for stage in (self.verifier, self.context) if stage]
+        least = -math.inf if score_thresh is None else score_thresh
+        thresholds = [(least - category.offset) / category.gain for category in self.categories]
+        if score_thresh is None or (stages and least > -math.inf):  # last stages may promote any box above the floor
+            thresholds = [FLOOR] * len(thresholds)
+        bounds = (-math.inf, max(limit, RECONSIDERED)) if stages else (least, limit)
+        with torch.no_grad(), torch.autocast(device.type, enabled=False):
+            found = batched_nms(self.candidates(images, thresholds), self.categories, count, *bounds)
+            for stage in stages:
+                found = ranked(found, count)
+                found = found._replace(margins=stage.scores(found, images))
+            return by_image(found.to_host() if score_thresh is None else found, count, least, limit)
 
     def extra_repr(self) -> str:
         return f"classes={self.classes}, score_thresh={self.score_thresh:.3g}"

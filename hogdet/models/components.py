@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from hogdet.features import Feature
 from hogdet.models.rescorers import Rescorer
+from hogdet.ops.transfers import constant
 
 SYMMETRIES = ("folded", "pair", "none")
 OCTAVES = 3  # enlarged levels, the first octave, and the rest
@@ -107,6 +108,11 @@ class Component(nn.Module):
     def part_count(self) -> int:
         return 0 if self.parts is None else len(self.parts.filters)
 
+    def scanned_tensors(self) -> list[Tensor]:
+        """All tensors that a scan packs."""
+        holders = (module for module in (self, self.parts, self.screen, self.regressor) if module is not None)
+        return [t for m in holders for t in (*m._parameters.values(), *m._buffers.values()) if t is not None]
+
     def weight_blocks(self) -> list[Tensor]:
         """All weights but the bias, in the order of a training vector."""
         middle = [] if self.parts is None else [self.parts.filters, self.parts.costs]
@@ -147,7 +153,13 @@ class Component(nn.Module):
 
 def mirror_costs(costs: Tensor) -> Tensor:
     """Negate the dx of `[..., 4]` deformation costs or features."""
-    return costs * costs.new_tensor([1, -1, 1, 1])
+    return costs * constant([1, -1, 1, 1], costs.device)
+
+
+def flip_deltas(deltas: Tensor) -> Tensor:
+    """Shifts of `[..., 4]` box sides, as seen in a mirror."""
+    left, top, right, bottom = deltas.unbind(-1)
+    return torch.stack([-right, top, -left, bottom], -1)
 
 
 def oriented(features: Feature, filters: Tensor, mirrored: bool) -> Tensor:

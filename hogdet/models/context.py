@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hogdet.models.checks import require_weights
-from hogdet.models.postprocess import Detections, rescored
+from hogdet.models.postprocess import Candidates, Detections, rescored
 from hogdet.ops.boxes import area, centres_and_sizes, intersection
+from hogdet.ops.transfers import upload
 
 OWN_CLUES = 10  # those that are not about a class
 NEIGHBOURS = 100  # the best detections of an image, which are all that bear on the others
@@ -24,26 +26,44 @@ class Context(nn.Module):
         self.register_buffer("weights", weights)
 
     def forward(self, found: Detections, size: Sequence[int]) -> Detections:
-        weights = self.weights.to(found["scores"])[found["labels"]]
-        return rescored(found, (clues(found, size, len(self.weights)) * weights).sum(1))
+        """One image's detections, which come best first, scored again."""
+        return rescored(found, self._weigh(clues(as_table(found), [size], len(self.weights)), found["labels"]))
+
+    def scores(self, found: Candidates, images: Sequence[Tensor]) -> Tensor:
+        """`[N]` new scores for a batch's `ranked` detections."""
+        return self._weigh(clues(found, [image.shape[1:] for image in images], len(self.weights)), found.labels)
+
+    def _weigh(self, rows: Tensor, labels: Tensor) -> Tensor:
+        return (rows * self.weights.to(rows).index_select(0, labels)).sum(1)
 
     def check(self, classes: int) -> None:
         require_weights(self.weights, (classes, OWN_CLUES + 2 * classes), "context")
 
 
-def clues(found: Detections, size: Sequence[int], classes: int) -> Tensor:
-    """What is known of each of an image's detections, which come best first.
+def as_table(found: Detections) -> Candidates:
+    return Candidates(
+        found["labels"] * 0, found["labels"], found["scores"], found["boxes"], found["boxes"][:, None, :0]
+    )
+
+
+def clues(found: Candidates, sizes: Sequence[Sequence[int]], classes: int) -> Tensor:
+    """What is known of each of the `ranked` detections in images of these (height, width) `sizes`.
 
     A row is its score and a one; its distance from the middle, its height in the image, its size, and their
     squares; the chance of each class's best other detection; and that of each class's best one on top of it.
     """
-    boxes, scores = found["boxes"], found["scores"]
-    centres, sizes = centres_and_sizes(boxes / boxes.new_tensor([size[1], size[0]] * 2))
-    place = torch.column_stack([(2 * centres[:, 0] - 1).abs(), 2 * centres[:, 1] - 1, 2 * sizes.sqrt() - 1])
-    places = torch.arange(boxes.shape[0], device=boxes.device)
-    others = (places < NEIGHBOURS).nonzero()[:, 0]
-    shared = intersection(boxes[:, None], boxes[others]) / torch.minimum(area(boxes)[:, None], area(boxes[others]))
-    chances = scores[others].sigmoid() * (places[:, None] != others)
-    labels, none = found["labels"][others].expand_as(chances), chances.new_zeros(boxes.shape[0], classes)
-    by_class = [none.scatter_reduce(1, labels, values, "amax") for values in (chances, chances * shared)]
+    images, labels, scores, boxes, _ = found
+    halves = upload(np.array([size[::-1] for size in sizes], np.float32) / 2, boxes.device).index_select(0, images)
+    centres, extents = centres_and_sizes(boxes)
+    x, y = (centres / halves - 1).unbind(1)
+    place = torch.column_stack([x.abs(), y, (2 * extents / halves).sqrt() - 1])
+
+    rows = torch.arange(boxes.shape[0], device=boxes.device)
+    firsts = images if len(sizes) == 1 else torch.searchsorted(images, images)
+    others = (firsts[:, None] + torch.arange(NEIGHBOURS, device=boxes.device)).clamp(max=boxes.shape[0] - 1)
+    chances = scores.sigmoid()[others] * ((images[others] == images[:, None]) & (others != rows[:, None]))
+    areas = area(boxes)
+    shared = intersection(boxes[:, None], boxes[others]) / torch.minimum(areas[:, None], areas[others])
+    owners, none = labels[others], chances.new_zeros(boxes.shape[0], classes)
+    by_class = [none.scatter_reduce(1, owners, values, "amax") for values in (chances, chances * shared)]
     return torch.cat([F.pad(scores[:, None], (0, 1), value=1), place, place.square(), *by_class], 1)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,16 +15,19 @@ from hogdet.models.categories import Category
 from hogdet.models.checks import MAX_COMPONENTS, MAX_INTERVAL, require
 from hogdet.models.component_checks import check_component
 from hogdet.models.components import Component, Parts, Regressor, Screen
-from hogdet.models.postprocess import FLOOR, Candidates, Detections, best_in_groups
-from hogdet.models.refinement import gather, rescore
+from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.windows import Windows
+from hogdet.models.postprocess import FLOOR, Candidates, Detections
+from hogdet.models.refinement import as_candidates, rescore
 from hogdet.models.rescorers import Rescorer
-from hogdet.models.scan import Scan, Windows
 from hogdet.models.templates import Templates
 from hogdet.models.tracing import traced
+from hogdet.ops.devices import host_by_default
+from hogdet.ops.ranking import topk_per_group
 from hogdet.ops.transfers import upload
 from hogdet.ops.workers import LARGE_PIXELS
 
-FLOOD, FLOOD_KEPT = 2000, 500  # windows of one root in one image
+MIN_SATURATED, PRE_NMS_TOPK = 2000, 500  # windows of one view in one image
 _ATTACHMENTS = {"parts": Parts, "screen": Screen, "rescorer": Rescorer, "regressor": Regressor}
 
 
@@ -51,44 +55,51 @@ class Detector(Templates):
 
     @torch.no_grad()
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
-        part_count = max(c.part_count for c in self.components) if self.return_parts else 0
-        largest = max((image.shape[1:] for image in images), key=math.prod)
-        levels = Scan.all_levels(self, images, self.interval)
+        levels, floor = Scan.all_levels(self, images, self.interval), min(*thresholds, FLOOR)
         # A large image goes one level of each octave at a time, which bounds memory and changes no result.
-        turns = self.interval if self.scanned_pixels(largest) > LARGE_PIXELS else 1
-        shares = ([(image, step) for image, step in levels if step % turns == turn] for turn in range(turns))
-        found = [self._scan(images, share, thresholds, part_count) for share in shares if share]
-        return found[0] if len(found) == 1 else Candidates.joined(found, part_count)
+        turns = self.interval if max(self.scanned_pixels(image.shape[1:]) for image in images) > LARGE_PIXELS else 1
+        shares = (levels[levels[:, 1] % turns == turn] for turn in range(turns))
+        found = [self._scan(Scan(self, images, share, self.interval), floor) for share in shares if len(share)]
+        return Candidates.joined(found, self.device)
 
-    def _scan(
-        self, images: list[Tensor], levels: list[tuple[int, int]], thresholds: Sequence[float], part_count: int
-    ) -> Candidates:
-        scan = Scan(self, images, levels, self.interval)
-        everywhere, found = scan.everywhere(), []
-        scored = scan.score(everywhere, cascade=self.cascade and min(thresholds) > -math.inf)
-        for every, windows in zip(everywhere, scored, strict=True):
-            least = min(thresholds[windows.component.label], FLOOR)
-            windows = windows[windows.scores > least]
-            found.append(rescore(scan, _unflooded(scan, windows, every) if least == FLOOR else windows, FLOOR))
-        return gather(scan, found, part_count)
+    def _scan(self, scan: Scan, floor: float) -> Candidates:
+        windows = self.components(scan, cascade=self.cascade and floor > -math.inf, floor=floor)
+        idle = windows.score <= floor
+        if floor == FLOOR and (surplus := _surplus(scan, windows, idle)) is not None:
+            idle |= surplus
+            windows = windows._replace(score=windows.score.masked_fill(idle, -math.inf))
+        return as_candidates(scan, rescore(scan, windows, FLOOR), idle, self.return_parts)
+
+    def _detect(self, *arguments: Any) -> list[Detections]:
+        edited = self.components.edited()
+        found = super()._detect(*arguments)
+        if edited:
+            self.components.forget()
+            found = super()._detect(*arguments)
+        return found
 
     @torch.no_grad()
     def traced(self, image: Tensor) -> Detections:
         return traced(self, image, self.cascade and self.score_thresh > -math.inf)
 
+    @host_by_default
     def score_maps(self, image: Tensor) -> list[ScoreMap]:
         """The linear margin of every window of one `[C, H, W]` image. They are differentiable in the filters."""
         images = [upload(as_bytes(image), self.device)]
         self.check_size(image.shape[1:])
-        if not (levels := Scan.all_levels(self, images, self.interval)):
+        if not len(levels := Scan.all_levels(self, images, self.interval)):
             return []
+        self.components.forget()
         with torch.autocast(self.device.type, enabled=False):
-            scan, maps = Scan(self, images, levels, self.interval), []
-            for w in scan.score(scan.everywhere(), cascade=False):
-                margins, boxes = scan.as_maps(w, w.scores), scan.as_maps(w, scan.boxes(w))
-                scales = {grid: 2 ** (-levels[grid][1] / self.interval) for grid in margins}
-                maps += [ScoreMap(w.component, w.mirrored, scales[g], margins[g], boxes[g]) for g in margins]
-        return maps
+            scan = Scan(self, images, levels, self.interval)
+            windows = self.components(scan, scan.everywhere())
+        places, counts = np.argwhere(scan.scanned).tolist(), scan.scanned[scan.scanned > 0].tolist()
+        pieces = zip(places, windows.score.split(counts), scan.boxes(windows)[0].split(counts), strict=True)
+        shapes, scales = scan.layout.grids[:, 4:6].tolist(), (2 ** (-levels[:, 1] / self.interval)).tolist()
+        return [
+            ScoreMap(*scan.views[view], scales[grid], margins.view(shapes[grid]), boxes.view(*shapes[grid], 4))
+            for (view, grid), margins, boxes in pieces
+        ]
 
     def structure(self) -> dict[str, Any]:
         return {
@@ -121,15 +132,20 @@ class Detector(Templates):
             check_component(component, self)
 
 
-def _unflooded(scan: Scan, windows: Windows, every: Windows) -> Windows:
-    """Of the `windows` that are above the floor, just the best in any image where most of `every` window are.
+def _surplus(scan: Scan, windows: Windows, idle: Tensor) -> Tensor | None:
+    """bool `[N]` all but the best windows of any view in an image in which most of its windows are not `idle`.
 
-    A root that cannot tell its objects from background learns to score about -1 everywhere.
+    A root that cannot tell its objects from background learns to score about -1 everywhere. The counts of the first
+    filter nearly always rule that out, and then this is `None`.
     """
-    if len(windows) <= FLOOD:
-        return windows
-    images, totals = scan.image[windows.grids], scan.image[every.grids].bincount()
-    flooded = images.bincount(minlength=len(totals)) > (totals // 2).clamp(min=FLOOD)
-    if not flooded.any():
-        return windows
-    return windows[best_in_groups([windows.scores], [images], FLOOD_KEPT)[0] | ~flooded[images]]
+    images, grids = np.unique(scan.levels[:, 0], return_index=True)
+    limits = np.full((len(scan.views), len(scan.sizes)), MIN_SATURATED)
+    limits[:, images] = np.maximum(np.add.reduceat(scan.scanned, grids, 1) // 2, MIN_SATURATED)
+    if (np.add.reduceat(scan.listed, grids, 1) <= limits[:, images]).all():
+        return None
+    groups = scan.image.index_select(0, windows.grid).add_(windows.view, alpha=len(scan.sizes))
+    passed = groups.new_zeros(limits.size).index_add_(0, groups, (~idle).long())
+    saturated = (passed > upload(limits.ravel(), scan.device)).index_select(0, groups)
+    return saturated & ~topk_per_group(
+        windows.score.masked_fill(~saturated, -math.inf), groups, limits.size, PRE_NMS_TOPK
+    )

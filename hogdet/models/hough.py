@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hogdet.features.layout import Layout
-from hogdet.features.pyramid import Level, level_size
+from hogdet.features.pyramid import level_sizes
 from hogdet.features.sift import CELL, LENGTH, SIDE, SiftGrid, nearest_words
 from hogdet.models.base import Model, Tensors
 from hogdet.models.categories import Category
@@ -110,15 +110,15 @@ class Hough(Model):
                 if steps := self.steps(label, image.shape[1:]):
                     margins, boxes = self._maxima(self.votes[label], points, words, steps, min(least, FLOOR), image)
                     found.append(Candidates.of(index, label, margins, boxes))
-        return Candidates.joined(found)
+        return Candidates.joined(found, self.device)
 
     def _maxima(
         self, votes: Votes, points: Points, words: Tensor, steps: range, least: float, image: Tensor
     ) -> tuple[Tensor, Tensor]:
         # Every step that a vote can reach has a grid, so that none needs checking.
         every, size = range(steps.start - 2 * SCALE_REACH, steps.stop + 2 * SCALE_REACH), image.shape[1:]
-        levels = [Level(0, *(level_size(side, step, self.interval) for side in size)) for step in every]
-        layout = Layout([(level, CELL) for level in levels], (votes.reach[1] + 2, votes.reach[2] + 2), self.device)
+        levels = [(0, *sides) for sides in level_sizes(size, [[step] for step in every], self.interval)]
+        layout = Layout(levels, CELL, (votes.reach[1] + 2, votes.reach[2] + 2), self.device)
         width, pixels = layout.shape[1], (CELL * torch.tensor(size) / layout.grids[:, 1:3]).to(self.device)
         near = (points.steps >= steps.start - SCALE_REACH) & (points.steps < steps.stop + SCALE_REACH)
         grids = points.steps[near, None] - every.start + torch.arange(-SCALE_REACH, SCALE_REACH + 1, device=self.device)

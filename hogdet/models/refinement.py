@@ -1,63 +1,55 @@
 """What is done only for the few windows that score well: rescoring, and box regression."""
 
 import math
-from dataclasses import replace
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.windows import Windows
 from hogdet.models.postprocess import Candidates
-from hogdet.models.scan import Scan, Windows
-from hogdet.models.vectors import fold, part_shifts, vectors
+from hogdet.models.vectors import fold, vectors
+from hogdet.ops.filters import displacements
+from hogdet.ops.tables import values_of
+from hogdet.ops.transfers import constant
 
 RESCORED_AT_ONCE = 512
 
 
 def rescore(scan: Scan, windows: Windows, floor: float) -> Windows:
-    """Replace the margins above `floor` by those of the component's second stage, if it has one."""
-    component = windows.component
-    if component.rescorer is None or not len(windows):
+    """Replace the margins above `floor` by those of their components' second stages, where they have one."""
+    if all(component.rescorer is None for component, _ in scan.views):
         return windows
-    scores, survivors = windows.scores.clone(), (windows.scores > floor).nonzero()[:, 0]
-    for some in survivors.split(RESCORED_AT_ONCE) if len(survivors) else ():
-        scores[some] = component.rescorer(*fold(scan.model, component, *vectors(scan, [windows[some]])[0]))
-    return replace(windows, scores=scores)
+    scores = windows.score.clone()
+    for view, rows in scan.views.split(windows, floor):
+        for some in rows.split(RESCORED_AT_ONCE) if view.component.rescorer else ():
+            folded = fold(scan.model, view.component, *vectors(scan, view, windows.take(some)))
+            scores.index_copy_(0, some, view.component.rescorer(*folded))  # type: ignore[misc]
+    return windows._replace(score=scores)
 
 
-def mirror_shifts(shifts: Tensor, mirrored: bool) -> Tensor:
-    """Shifts of `[N, 4]` box sides, as seen in a mirror if `mirrored`."""
-    return shifts[:, [2, 1, 0, 3]] * shifts.new_tensor([-1, 1, -1, 1]) if mirrored else shifts
+def as_candidates(scan: Scan, windows: Windows, idle: Tensor, with_parts: bool = False) -> Candidates:
+    """The windows with their boxes regressed and clipped. The rows of the mask `idle` become padding."""
+    packed, deltas = scan.model.components.packed(scan), None
+    if packed.box_filters:
+        wanted = windows._replace(view=windows.view.masked_fill(idle, -1))
+        deltas = scan.responses(scan.model.coarse_features, packed.box_filters, wanted)
+    _, boxes = scan.boxes(windows, deltas, packed.regressors)
+    parts = _part_boxes(scan, windows) if with_parts and packed.parts else boxes.new_empty(len(boxes), 0, 4)
+    images, labels = scan.image.index_select(0, windows.grid), scan.views.labels.index_select(0, windows.view)
+    return Candidates(images, labels, windows.score.masked_fill(idle, -math.inf), boxes, parts)
 
 
-def box_units(boxes: Tensor) -> Tensor:
-    return (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
-
-
-def gather(scan: Scan, windows: list[Windows], part_count: int) -> Candidates:
-    """Put windows in one table, in the order given, with refined boxes and `part_count` part boxes each."""
-    tables = []
-    for w, boxes in zip(windows, _refined_boxes(scan, windows), strict=True):
-        parts = boxes.new_zeros(len(w), 0, 4)
-        if part_count:
-            parts = F.pad(scan.part_boxes(w), (0, 0, 0, part_count - w.component.part_count), value=math.nan)
-        images = scan.image.index_select(0, w.grids)
-        tables.append((images, torch.full_like(images, w.component.label), w.scores, boxes, parts))
-    return Candidates(*(torch.cat(column).cpu() for column in zip(*tables, strict=True)))
-
-
-def _refined_boxes(scan: Scan, windows: list[Windows]) -> list[Tensor]:
-    """Boxes after regression and clipping."""
-    if any(w.component.regressor is not None and w.component.regressor.filters is not None for w in windows):
-        scan.plane(scan.model.coarse_features, windows)
-    return [scan.clip(w, _regress(scan, w, scan.boxes(w))) for w in windows]
-
-
-def _regress(scan: Scan, windows: Windows, boxes: Tensor) -> Tensor:
-    regressor = windows.component.regressor
-    if regressor is None:
-        return boxes
-    shifts = torch.addmm(regressor.bias.float(), part_shifts(windows), regressor.moves.float().T)
-    if regressor.filters is not None:
-        shifts += scan.responses(scan.model.coarse_features, regressor.filters, windows).T
-    return boxes + mirror_shifts(shifts, windows.mirrored) * box_units(boxes)
+def _part_boxes(scan: Scan, windows: Windows) -> Tensor:
+    """`[N, P, 4]` the parts as placed, and NaN for those that a component lacks."""
+    packed = scan.model.components.packed(scan)
+    shapes = values_of(packed.parts.shapes)[:, None]
+    present = np.arange(packed.anchors.shape[1])[:, None] < shapes[..., 2:]
+    before, size = (
+        constant(np.where(present, sides, np.nan), scan.device) for sides in (shapes[..., :2] // 2, shapes[..., :2])
+    )
+    corners = (packed.anchors - before)[windows.view] + torch.stack(displacements(windows.displacement), 2)
+    return torch.cat(
+        [scan.in_image(windows, half_cells / 2) for half_cells in (corners, corners + size[windows.view])], 2
+    )

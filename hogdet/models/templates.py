@@ -1,16 +1,18 @@
 """Everything that a scan needs to know of a detector."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from hogdet.features import HOG, Feature
 from hogdet.models.base import Model
 from hogdet.models.categories import Category
 from hogdet.models.components import Component, mirror_costs
+from hogdet.models.linear.filter_bank import FilterBank
 
 MIN_VISIBLE = 0.75  # a level is scanned while it spans this share of an object's height and width
 
@@ -36,7 +38,7 @@ class Templates(Model):
         self.features, self.coarse_features = features, HOG(cell=features.cell)
         self.part_features = features if part_features is None else part_features
         self.interval = interval
-        self.components: Any = nn.ModuleList(components)
+        self.components: Any = FilterBank(components)
 
     @property
     def can_mirror(self) -> bool:
@@ -46,12 +48,12 @@ class Templates(Model):
         cell = self.features.cell
         return [(c.box[0] * cell, c.box[1] * cell) for c in self.components if c.label == label]
 
-    def steps(self, component: Component, size: Sequence[int], interval: int) -> range:
-        """The pyramid steps at which a component is scanned over an image of `size`."""
-        first = self.categories[component.label].first_step(interval)
-        cell = self.features.cell
-        room = min(side / max(MIN_VISIBLE * box, 3) / cell for side, box in zip(size, component.box, strict=True))
-        return range(first, math.floor(math.log2(room) * interval) + 1)
+    def steps(self, sizes: ArrayLike, interval: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first `[C, 1]` and last `[C, B]` pyramid steps at which components scan images of `[B, 2]` sizes."""
+        firsts = [category.first_step(interval) for category in self.categories]
+        least = np.maximum(MIN_VISIBLE * np.array([c.box for c in self.components]), 3)[:, None]
+        room = (sizes / least / self.features.cell).min(2)
+        return np.array([[firsts[c.label]] for c in self.components]), np.floor(np.log2(room) * interval).astype(int)
 
     def mirror_places(self, component: Component) -> tuple[Tensor, Tensor]:
         """Where each entry of a folded component's training vector goes in a mirror, and the sign that it takes.

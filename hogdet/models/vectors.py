@@ -1,4 +1,7 @@
-"""Windows as training and rescoring see them: the vectors in which their scores are linear, always unmirrored."""
+"""Windows as training and rescoring see them: the vectors in which their scores are linear, always unmirrored.
+
+Each function takes the windows of one view, whose features the scan has computed.
+"""
 
 from collections.abc import Sequence
 
@@ -8,44 +11,53 @@ from torch import Tensor
 
 from hogdet.features import Feature
 from hogdet.models.components import OCTAVES, Component, oriented
-from hogdet.models.scan import Scan, Windows
+from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.windows import View, Windows
 from hogdet.models.templates import Templates
 from hogdet.ops.filters import displacements
+from hogdet.ops.transfers import constant
 
 
 def _cut(plane: Tensor, corners: Tensor, size: Sequence[int], features: Feature, mirrored: bool) -> Tensor:
     """`[N, K * h * w * depth]` the cells of `size` rectangles at `[N, K]` corners."""
     rows, columns = (torch.arange(side, device=plane.device) for side in size)
-    index = corners[..., None, None] + rows[:, None] * plane.shape[1] + columns
+    index = corners[..., None, None] + columns.add(rows[:, None], alpha=plane.shape[1])
     cells = plane.flatten(0, 1).index_select(0, index.flatten()).view(*index.shape, plane.shape[2])
     return oriented(features, cells, mirrored).flatten(1)
 
 
-def root_bytes(scan: Scan, features: Feature, windows: list[Windows]) -> list[Tensor]:
+def _corners(plane: Tensor, centres: Tensor, size: Sequence[int], resolution: int = 1) -> Tensor:
+    """`[N, 1]` the top left cells of roots."""
+    return centres[:, None] - resolution * (size[0] // 2 * plane.shape[1] + size[1] // 2)
+
+
+def root_bytes(scan: Scan, features: Feature, view: View, windows: Windows) -> Tensor:
     """uint8 `[N, h * w * depth]` features under the roots."""
-    plane = scan.plane(features, windows)
-    return [_cut(plane, scan.corners(w)[:, None], w.component.size, features, w.mirrored) for w in windows]
+    plane, size = scan.plane(features, windows), view.component.size
+    return _cut(plane, _corners(plane, windows.centre, size), size, features, view.mirrored)
 
 
-def part_shifts(windows: Windows) -> Tensor:
+def part_shifts(view: View, windows: Windows) -> Tensor:
     """float `[N, 2 * P]` each part's (dy, dx)."""
-    dy, dx = displacements(windows.moves)
-    return torch.stack([dy, -dx if windows.mirrored else dx], 2).flatten(1).float()
+    dy, dx = displacements(windows.displacement[:, : view.component.part_count])
+    return torch.stack([dy, -dx if view.mirrored else dx], 2).flatten(1).float()
 
 
-def vectors(scan: Scan, windows: list[Windows]) -> list[tuple[Tensor, Tensor]]:
+def vectors(scan: Scan, view: View, windows: Windows) -> tuple[Tensor, Tensor]:
     """Training vectors, as rows of bytes and the float extras that follow them."""
-    found, plane = [], scan.part_plane(windows)
-    for w, rows in zip(windows, root_bytes(scan, scan.model.features, windows), strict=True):
-        if w.component.parts is not None:
-            assert plane is not None
-            dy, dx = displacements(w.moves)
-            corners, size = scan.anchors(w).T + dy * plane.shape[1] + dx, w.component.parts.filters.shape[1:3]
-            rows = torch.cat([rows, _cut(plane, corners, size, scan.model.part_features, w.mirrored)], 1)
-        dy, dx = part_shifts(w).unflatten(1, (w.component.part_count, 2)).unbind(2)
-        deformation = -torch.stack([dx * dx, dx, dy * dy, dy], 2).flatten(1)
-        found.append((rows, torch.cat([deformation, F.one_hot(scan.octaves[w.grids], OCTAVES)], 1)))
-    return found
+    (component, mirrored), rows = view, root_bytes(scan, scan.model.features, view, windows)
+    octaves = F.one_hot(scan.octaves.index_select(0, windows.grid), OCTAVES).float()
+    if component.parts is None:
+        return rows, octaves
+    plane, centres = scan.part_plane(windows)
+    y, x = component.anchors(mirrored).unbind(1)
+    dy, dx = displacements(windows.displacement[:, : component.part_count])
+    corners = _corners(plane, centres, component.size, 2) + (y + dy) * plane.shape[1] + x + dx
+    parts = _cut(plane, corners, component.parts.filters.shape[1:3], scan.model.part_features, mirrored)
+    deformation = torch.stack([dx * dx, dx, dy * dy, dy], 2) * constant(
+        [-1.0, 1 if mirrored else -1, -1, -1], dx.device
+    )
+    return torch.cat([rows, parts], 1), torch.cat([deformation.flatten(1), octaves], 1)
 
 
 def fold(model: Templates, component: Component, rows: Tensor, extras: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,9 +11,10 @@ from hogdet.features import HOG
 from hogdet.features.patches import patches
 from hogdet.features.sift import LENGTH, bags_of_words
 from hogdet.models.checks import require, require_integers, require_weights
-from hogdet.models.postprocess import Detections, best_in_groups, rescored
+from hogdet.models.postprocess import Candidates
 from hogdet.ops.boxes import around, centres_and_sizes
 from hogdet.ops.distances import chi_square
+from hogdet.ops.ranking import topk_per_group
 
 BOX_SIZE, SCENE_SIZE = (80, 80), (192, 192)  # what each is resized to
 SURROUNDINGS = 1.25  # a box is enlarged so much first
@@ -99,16 +100,19 @@ class Verifier(nn.Module):
         self.boxes: Any = nn.ModuleList(boxes)
         self.scenes: Any = nn.ModuleList(scenes)
 
-    def forward(self, found: Detections, image: Tensor) -> Detections:
-        margins = torch.full((len(found["scores"]), 2), BACKGROUND)
-        (few,) = best_in_groups([found["scores"]], [found["labels"]], MOST_CHECKED)
-        if len(rows := (few & (found["scores"] > self.floors.cpu()[found["labels"]])).nonzero()[:, 0]):
-            boxes, labels = describe_boxes(box_patches(image, found["boxes"][rows]), self.words), found["labels"][rows]
-            scene = describe_scene(image, self.words)
-            for label in labels.unique().tolist():
-                margins[rows[labels == label], 0] = self.boxes[label](boxes[labels == label]).cpu()
-                margins[rows[labels == label], 1] = self.scenes[label](scene).cpu()
-        return rescored(found, (evidence(found["scores"], margins) * self.mixes.float().cpu()[found["labels"]]).sum(1))
+    def scores(self, found: Candidates, images: Sequence[Tensor]) -> Tensor:
+        """`[N]` new scores for a batch's `ranked` detections."""
+        margins, classes = torch.full_like(found.boxes[:, :2], BACKGROUND), len(self.floors)
+        few = topk_per_group(found.margins, found.images * classes + found.labels, len(images) * classes, MOST_CHECKED)
+        checked = few & (found.margins > self.floors[found.labels])
+        for number, image in enumerate(images):
+            if len(rows := (checked & (found.images == number)).nonzero()[:, 0]):
+                boxes, labels = describe_boxes(box_patches(image, found.boxes[rows]), self.words), found.labels[rows]
+                scene = describe_scene(image, self.words)
+                for label in labels.unique().tolist():
+                    margins[rows[labels == label], 0] = self.boxes[label](boxes[labels == label])
+                    margins[rows[labels == label], 1] = self.scenes[label](scene)
+        return (evidence(found.margins, margins) * self.mixes.float()[found.labels]).sum(1)
 
     @classmethod
     def assemble(cls, tensors: dict[str, dict[str, Any]]) -> Self:

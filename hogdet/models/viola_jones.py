@@ -123,10 +123,7 @@ class ViolaJones(Model):
         owners, boxes, margins = _group(*map(torch.cat, zip(*found, strict=True)))
         labels, sources = owners // len(images), owners % len(images)
         boxes = boxes.minimum(pyramid.sizes[sources].repeat(1, 2))
-        keep = (margins > -math.inf).nonzero()[:, 0]
-        return Candidates(
-            *(c[keep].cpu() for c in (sources, labels, margins, boxes, boxes.new_empty(len(boxes), 0, 4)))
-        )
+        return Candidates(sources, labels, margins, boxes, boxes.new_empty(len(boxes), 0, 4))
 
     @property
     def interval(self) -> float:

@@ -138,7 +138,7 @@ def cascade_margins(pixels: Tensor, levels: Tensor, window: list[int], cascade: 
     images = [pixels[start : start + rows * columns].view(rows, columns) for start, rows, columns, _ in levels.tolist()]
     tables = torch.cat(list(map(_tables, images)), 1)
     windows = _windows(levels, window, pixels.device)
-    inner = constant((1, 1, window[1] - 2, window[0] - 2, 0), pixels.device, torch.int64)
+    inner = constant((1, 1, window[1] - 2, window[0] - 2, 0), pixels.device)
     sums, squares = (_rectangle_sums(table, inner, windows) for table in (tables, tables[2:]))
     factors = contrasts(sums, squares, (window[0] - 2) * (window[1] - 2))
     margins, first = torch.zeros_like(factors), 0

@@ -8,7 +8,6 @@ were computed. All other cells are zero throughout, and serve as padding.
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.ops.dispatch import primitive
@@ -45,7 +44,7 @@ def write_features(plane: Tensor, first: int, wanted: Tensor, values: Tensor) ->
     plane[..., -1] = wanted * 255
 
 
-@primitive("cpu", mutates=("plane",))
+@primitive("cpu", "cuda", mutates=("plane",))
 def copy_features(plane: Tensor, first: int, wanted: Tensor, source: Tensor, dim: int) -> None:
     """Put the first `dim` channels of another plane's `wanted` cells into `plane`, from channel `first` on."""
     plane[..., first : first + dim] = source[..., :dim] * wanted[..., None]
@@ -56,11 +55,3 @@ def copy_features(plane: Tensor, first: int, wanted: Tensor, source: Tensor, dim
 def blank_plane(wanted: Tensor, depth: int) -> Tensor:
     """Zeros of `[*wanted.shape, depth]`. The CPU kernel leaves untouched memory to the operating system."""
     return wanted.new_zeros((*wanted.shape, depth), dtype=torch.uint8)
-
-
-@primitive("cpu", mutates=("mask",))
-def cover(mask: Tensor, corners: Tensor, height: int, width: int) -> None:
-    """Set rectangles of a bool `[H, W]` mask, given the flat indices of their top left `corners`."""
-    marks = mask.new_zeros(mask.numel(), dtype=torch.float32).index_fill_(0, corners, 1)
-    marks = F.pad(marks.view(1, *mask.shape), (width - 1, 0, height - 1, 0))
-    mask |= F.max_pool2d(F.max_pool2d(marks, (1, width), 1), (height, 1), 1)[0] > 0

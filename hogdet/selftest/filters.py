@@ -1,4 +1,4 @@
-"""Cases for `ops/filters.py`."""
+"""Cases for `ops/filters.py`. Where a result is a choice, the sums behind it are exact on any device."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,46 +7,61 @@ import torch
 from torch import Tensor
 
 from hogdet.ops import filters
-from hogdet.selftest.calls import Call
-from hogdet.selftest.inputs import random_bytes
+from hogdet.selftest.calls import Call, Host
+from hogdet.selftest.inputs import grid_layout, random_bytes, some_windows
+
+Shapes = Sequence[tuple[int, int, int]]
+
+RAGGED = [(3, 2, 1), (0, 0, 0), (1, 5, 1), (4, 3, 1)]
 
 
-def positions(plane: Sequence[int], size: Sequence[int], reach: int, *shape: int) -> Tensor:
-    """Random positions at least `reach` from the border, starting with the first and the last."""
-    y, x = (torch.randint(reach, plane[k] - max(size[k] - 1, reach), shape) for k in (0, 1))
-    y[..., :1], x[..., :1] = reach, reach
-    y[..., 1:2], x[..., 1:2] = (plane[k] - max(size[k], reach + 1) for k in (0, 1))
-    return y * plane[1] + x
+def packed(shapes: Shapes, depth: int, most: int) -> tuple[Tensor, Tensor, Host]:
+    """Weights of up to `most`, with units that are powers of two."""
+    table = torch.tensor(shapes)
+    count, lengths = int(table[:, 2].max()), table[:, 0] * table[:, 1] * depth
+    weights = torch.randint(-most, most + 1, (len(table), count, int(lengths.max())), dtype=torch.int16)
+    weights *= (torch.arange(weights.shape[2]) < lengths[:, None, None]) & (torch.arange(count) < table[:, 2:])[
+        ..., None
+    ]
+    return weights, 2.0 ** -torch.randint(8, 11, weights.shape[:2]), Host(table)
 
 
-def responses(scale: int, shape: tuple[int, ...], count: int) -> Call:
-    plane = random_bytes(21 * scale, 19 * scale, shape[3])
-    at = positions(plane.shape, shape[1:3], 0, count * scale**2)
-    return Call(filters.filter_responses, (plane, 0.01 * torch.randn(shape), at), tolerance=0.01)
+def screens(scale: int, shapes: Shapes, depth: int) -> Call:
+    layout = grid_layout(scale, (3, 3))
+    plane, (weights, units, table) = random_bytes(*layout.shape, depth), packed(shapes, depth, 20)
+    thresholds = (torch.randint(-999, 999, (len(shapes),)) + 0.5) * units[:, 0]
+    thresholds[-1] = -torch.inf
+    scanned = (torch.rand(len(shapes), len(layout.areas)) < 0.8) * torch.from_numpy(layout.areas)
+    where = Host(layout.grids), Host(scanned), int(layout.areas.sum())
+    return Call(filters.screen_windows, (plane, weights, units, table, thresholds, *where))
 
 
-def transform(scale: int) -> Call:
-    """Maps and costs are coarse, so that there are many ties."""
-    maps = torch.randint(4, (3, 13 * scale, 17 * scale)).float()
-    costs = torch.tensor([[0, 0, 0, 0], [0.5, 0.5, 1, -1], [0.1, -0.03, 0.07, 0.01]])
-    anchors = positions(maps.shape[1:], (1, 1), filters.REACH, 261 * scale, 3).T
-    return Call(filters.distance_transform, (maps, costs, anchors))
+def responses(scale: int, shapes: Shapes, depth: int, count: int) -> Call:
+    layout = grid_layout(scale, (9, 4))
+    views, _, centres = some_windows(layout, len(shapes), count * scale**2)
+    weights, units, table = packed(shapes, depth, 300)
+    arguments = random_bytes(*layout.shape, depth), weights, units / 4096, table, views, centres
+    return Call(filters.filter_responses, arguments, tolerance=1e-4)
 
 
-def parts(scale: int, count: int) -> Call:
-    """Responses are whole 512ths, and no two moves cost the same fraction of one, so nothing nearly ties."""
-    plane = torch.randint(2, (41 * scale, 23 * scale, 32), dtype=torch.uint8) * 255
-    weights = torch.randint(-8, 9, (3, 6, 5, 32)) / 512
-    costs = (torch.randint(1, 20, (3, 4)) + torch.tensor([0, 1 / 128, 0, 1 / 12])) / 512
-    anchors = positions(plane.shape, (1, 1), filters.REACH, 3, count * scale**2)
-    return Call(filters.place_parts, (plane, weights, costs, anchors), tolerance=0.01)
+def parts(scale: int, shapes: Shapes, depth: int, spring: int) -> Call:
+    """Everything is coarse, so that there are many ties."""
+    layout = grid_layout(scale, (9, 9))
+    plane, (weights, units, table) = random_bytes(*layout.shape, depth) // 252, packed(shapes, depth, 1)
+    costs = torch.randint(-spring, spring + 1, (*units.shape, 4)) * units[..., None]
+    anchors, (views, _, centres) = (
+        torch.randint(-2, 3, (*units.shape, 2)),
+        some_windows(layout, len(shapes), 5 * scale**2),
+    )
+    return Call(filters.place_parts, (plane, weights, units, table, costs, anchors, views, centres))
 
 
 CASES = {
-    "root everywhere": partial(responses, shape=(1, 16, 6, 224), count=270),
-    "many filters": partial(responses, shape=(23, 3, 2, 32), count=2),
-    "no positions": partial(responses, shape=(1, 1, 1, 32), count=0),
-    "distance transform": transform,
-    "few parts": partial(parts, count=2),
-    "many parts": partial(parts, count=40),
+    "screens of several sizes": partial(screens, shapes=RAGGED, depth=64),
+    "many screens": partial(screens, shapes=[(2, 1, 1), (1, 2, 1), (1, 1, 1)] * 11, depth=32),
+    "a large root": partial(responses, shapes=[(16, 7, 1)], depth=224, count=19),
+    "roots of several sizes": partial(responses, shapes=[(3, 2, 4), (0, 0, 0), (1, 5, 2)], depth=32, count=37),
+    "no windows": partial(responses, shapes=RAGGED, depth=32, count=0),
+    "parts of several sizes": partial(parts, shapes=[(6, 5, 2), (0, 0, 0), (1, 2, 3)], depth=32, spring=1),
+    "parts without springs": partial(parts, shapes=[(2, 1, 2)], depth=64, spring=0),
 }

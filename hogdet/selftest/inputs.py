@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from hogdet.features.layout import Layout
-from hogdet.features.pyramid import Level
 from hogdet.ops import resizing
 from hogdet.selftest.calls import Call, Host
 
@@ -32,10 +31,10 @@ def picture(height: int, width: int) -> Tensor:
     return image
 
 
-def pack(images: list[Tensor]) -> tuple[Tensor, list[Level]]:
+def pack(images: list[Tensor]) -> tuple[Tensor, list[tuple[int, ...]]]:
     levels, end = [], 0
     for image in images:
-        levels.append(Level(end, *image.shape[1:]))
+        levels.append((end, *image.shape[1:]))
         end += image.numel()
     return torch.cat([*(image.flatten() for image in images), random_bytes(resizing.SLACK)]), levels
 
@@ -43,7 +42,7 @@ def pack(images: list[Tensor]) -> tuple[Tensor, list[Level]]:
 def scene(sizes: Sizes, scale: int) -> tuple[Tensor, Layout]:
     """The pixels and layout of levels of these sizes."""
     pixels, levels = pack([picture(height * scale, width * scale) for height, width, _ in sizes])
-    return pixels, Layout([(level, s[2]) for level, s in zip(levels, sizes, strict=True)], (1, 2), pixels.device)
+    return pixels, Layout(levels, [cell for *_, cell in sizes], (1, 2), pixels.device)
 
 
 def features(scale: int, op: Callable[..., None], options: tuple[Any, ...], dim: int) -> Call:
@@ -56,3 +55,22 @@ def features(scale: int, op: Callable[..., None], options: tuple[Any, ...], dim:
     plane = torch.full((*layout.shape, dim + 8), POISON, dtype=torch.uint8)
     plane[~wanted] = 0
     return Call(op, (plane, first, wanted, pixels, Host(layout.grids), *options), tolerance=1)
+
+
+def grid_layout(scale: int, gap: tuple[int, int]) -> Layout:
+    """Grids of which one has several tiles, and others a single row or column."""
+    sizes = (11, 13), (1, 7), (5, 1), (3, 3)
+    return Layout([(0, rows * scale, columns * scale) for rows, columns in sizes], 1, gap, torch.device("cpu"))
+
+
+def some_windows(layout: Layout, views: int, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Random views from -1 up, grids and centres. The first two are the first and the last in the plane."""
+    centres, grids = layout.cells
+    rows = torch.cat([centres.argsort()[[0, -1]], torch.randint(len(centres), (count,))])[:count]
+    return torch.randint(-1, views, (count,)).masked_fill(torch.arange(count) < 2, 0), grids[rows], centres[rows]
+
+
+def random_boxes(count: int, span: int) -> Tensor:
+    """Whole-numbered boxes, some of which have no area."""
+    corners = torch.randint(span, (count, 2))
+    return torch.cat([corners, corners + torch.randint(30, (count, 2))], 1).float()

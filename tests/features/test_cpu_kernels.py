@@ -6,7 +6,6 @@ import torch
 from hogdet.features import CSLBP, LBP, LQP, named
 from hogdet.features.pyramid import Pyramid
 from hogdet.ops import backend
-from hogdet.ops.cells import cover
 from hogdet.ops.gradients import orientation_histograms
 from hogdet.ops.patterns import pattern_histograms
 from hogdet.ops.resizing import SLACK
@@ -76,12 +75,3 @@ def test_pyramids_are_identical(picture):
 @pytest.mark.parametrize("options", [{"layout": "hv5"}, {"layout": "da7", "coding": "split"}, {"layout": "h3"}])
 def test_word_tables_are_identical(give_words, options):
     assert torch.equal(*both_ways(lambda: give_words(LQP(words=31, **options)).tables))
-
-
-def test_covered_cells_are_identical():
-    def covered():
-        mask = torch.zeros(12, 20, dtype=torch.bool)
-        cover(mask, torch.tensor([0, 1, 2, 47, 9 * 20 + 16]), 3, 4)
-        return mask
-
-    assert torch.equal(*both_ways(covered))

@@ -130,7 +130,7 @@ def test_pattern_cells_pool_their_pixels_codes():
 
 def resized(image, step, interval):
     pyramid = Pyramid([image], [(0, step)], interval)
-    return level(pyramid.pixels, *pyramid.levels[0, step])
+    return level(pyramid.pixels, *pyramid.levels[0])
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import hogdet
 from hogdet.evaluation import score
 from hogdet.features import named
 from hogdet.models import Category, Component, Detector, Parts, detector
-from hogdet.models.postprocess import Candidates, survivors
-from hogdet.models.scan import Scan
+from hogdet.models.linear.scan import Scan
+from hogdet.models.postprocess import Candidates, batched_nms, ranked
 from hogdet.models.vectors import vectors
 from hogdet.ops.boxes import area, intersection
 
@@ -74,6 +74,10 @@ def test_a_large_image_is_scanned_in_turns_with_the_same_result(trained, images,
     assert_same(trained(images), expected)
     with pytest.raises(hogdet.HogdetError, match="14000x10000 image is over the limit"):
         trained([torch.zeros(1, 1, 1, dtype=torch.uint8).expand(3, 10000, 14000)])
+
+
+def survivors(candidates, categories, limit):
+    return ranked(batched_nms(candidates, categories, 1, limit=limit), 1)
 
 
 def test_a_box_inside_a_better_one_is_demoted_and_a_near_twin_is_dropped():
@@ -168,10 +172,13 @@ def test_a_score_is_the_weights_times_the_training_vector(images, symmetry, part
     model = hogdet.merge(*(random_model(symmetry, parts, part_features, s, str(s)) for s in [(7, 6), (4, 9)]))
     batch = [images[0][:, :130, :150], images[1][:, :90, :70]]
     scan = Scan(model, batch, Scan.all_levels(model, batch, 2), 2)
-    windows = scan.score([w[torch.arange(0, len(w), every)] for w in scan.everywhere()])
-    for w, (rows, extras) in zip(windows, vectors(scan, windows), strict=True):
-        products = torch.cat([rows / 255, extras], 1) @ w.component.weights() + w.component.bias
-        torch.testing.assert_close(w.scores, products, atol=2e-3, rtol=0)
+    windows = model.components(scan, scan.everywhere().take(torch.arange(0, scan.scanned.sum(), every)))
+    views = dict(scan.views.split(windows))
+    assert list(views) == list(scan.views)
+    for view, rows in views.items():
+        appearance, geometry = vectors(scan, view, windows.take(rows))
+        products = torch.cat([appearance / 255, geometry], 1) @ view.component.weights() + view.component.bias
+        torch.testing.assert_close(windows.score[rows], products, atol=2e-3, rtol=0)
 
 
 @torch.no_grad()
@@ -179,8 +186,8 @@ def test_a_mirrored_pair_scores_a_mirrored_image_alike(images):
     torch.manual_seed(0)
     model = random_model("pair", 3, size=(7, 5))
     scans = [Scan(model, [image], [(0, 0), (0, 10)], 10) for image in (images[0], images[0].flip(2))]
-    (plain, _), (_, mirrored) = (scan.score(scan.everywhere()) for scan in scans)
-    torch.testing.assert_close(plain.scores.sort().values, mirrored.scores.sort().values, atol=0.01, rtol=0)
+    (plain, _), (_, mirrored) = (model.components(scan).score.chunk(2) for scan in scans)
+    torch.testing.assert_close(plain.sort().values, mirrored.sort().values, atol=0.01, rtol=0)
 
 
 def test_a_root_that_scores_minus_one_everywhere_does_not_flood_the_results(images):
@@ -188,8 +195,8 @@ def test_a_root_that_scores_minus_one_everywhere_does_not_flood_the_results(imag
     model = random_model("pair", 0)
     (component,) = model.components
     component.set_weights(component.weights() / 100, torch.tensor(-1.0))
-    found = model.candidates(images[:2], [-1.1])
-    assert found.images.bincount().tolist() == [2 * detector.FLOOD_KEPT] * 2
+    found = model.candidates(images[:2], [-1.1]).to_host()
+    assert found.images.bincount().tolist() == [2 * detector.PRE_NMS_TOPK] * 2
     assert found.margins.max() == model.candidates(images[:2], [-math.inf]).margins.max()
 
 

@@ -7,14 +7,15 @@ from torch.utils.data import DataLoader
 
 from hogdet.errors import HogdetError
 from hogdet.ops import backend
-from hogdet.ops.filters import filter_responses
+from hogdet.ops.filters import filter_responses, quantise
 
 
 @pytest.fixture
 def respond():
     """An op as a function of how many of its weights are not zero, so that both kernels can be reached."""
-    plane, filters = torch.randint(256, (40, 40, 64), dtype=torch.uint8), torch.randn(2, 3, 1, 64)
-    return lambda depth: filter_responses(plane, filters * (torch.arange(64) < depth), torch.arange(38 * 40))
+    plane, filters = torch.randint(256, (40, 40, 64), dtype=torch.uint8), torch.randn(1, 2, 64)
+    windows = torch.tensor([[1, 1, 2]]), torch.zeros(1600, dtype=torch.int64), torch.arange(1600)
+    return lambda depth: filter_responses(plane, *quantise(filters * (torch.arange(64) < depth)), *windows)
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

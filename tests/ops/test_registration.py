@@ -7,10 +7,12 @@ import pkgutil
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 import hogdet
 from hogdet.features import named
-from hogdet.ops import cascades, cells, filters, rows, tallies
+from hogdet.learning.recipes import Initialise
+from hogdet.ops import cascades, rows, tallies
 
 for module in pkgutil.iter_modules(hogdet.ops.__path__):
     if not module.ispkg:
@@ -25,7 +27,7 @@ def calls(models, scenes):
     class Record(TorchDispatchMode):
         def __torch_dispatch__(self, op, types, args=(), kwargs=None):
             if op.namespace == "hogdet":
-                seen.setdefault(op._opname, [a.detach().clone() if torch.is_tensor(a) else a for a in args])
+                seen.setdefault(op._opname, tree_map_only(torch.Tensor, lambda a: a.detach().clone(), args))
             return op(*args, **(kwargs or {}))
 
     sample = next(sample for sample in scenes.test if len(sample.boxes) > 1)
@@ -42,8 +44,7 @@ def calls(models, scenes):
         tallies.best_stumps(matrix, torch.arange(32).int(), 10)
         tallies.feature_levels(matrix.float(), index[None], torch.randn(1, 3), torch.zeros(1), torch.ones(1))
         cascades.cascade_margins(*seen["run_cascade"])
-        cells.cover(torch.zeros(9, 9, dtype=torch.bool), index, 2, 3)
-        filters.distance_transform(torch.randn(1, 12, 12), torch.rand(1, 4), torch.tensor([[53, 77]]))
+        hogdet.fit(scenes.train[:3], stages=[Initialise(50)], features="hog", cache_size=200, device="cpu")
     return seen
 
 
@@ -52,7 +53,7 @@ def test_an_op_passes_opcheck(calls, name):
     assert set(torch.library.opcheck(getattr(torch.ops.hogdet, name), tuple(calls[name])).values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("name", ["filter_responses", "place_parts", "distance_transform", "row_products", "row_sums"])
+@pytest.mark.parametrize("name", ["filter_responses", "place_parts", "row_products", "row_sums"])
 def test_an_op_with_gradients_passes_opcheck(calls, name):
     arguments = [a.clone().requires_grad_(a.is_floating_point()) for a in calls[name]]
     results = torch.library.opcheck(getattr(torch.ops.hogdet, name), tuple(arguments), atol=1e-3, rtol=1e-3)

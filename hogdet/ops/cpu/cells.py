@@ -160,17 +160,3 @@ def blank_plane(wanted: Tensor, depth: int) -> Tensor:
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return torch.from_numpy(memory[start : start + size]).view(*wanted.shape, depth)
-
-
-@kernel
-def _cover(mask: Array, stride: int, corners: Array, height: int, width: int) -> None:
-    for n, corner in enumerate(corners):
-        # Neighbours along a row are common, and add one column each.
-        skip = width - 1 if n and corners[n - 1] == corner - 1 else 0
-        for y in range(height):
-            for x in range(skip, width):
-                mask[np.uint64(corner + y * stride + x)] = True
-
-
-def cover(mask: Tensor, corners: Tensor, height: int, width: int) -> None:
-    _cover(as_array(mask.view(-1)), mask.shape[1], as_array(corners), height, width)

@@ -1,48 +1,26 @@
-"""Filter responses as integer dot products: bytes of features times weights rounded to 16 bits."""
+"""Filter responses as integer dot products: bytes of features times 16-bit weights."""
 
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numba import prange
 from torch import Tensor
 
 from hogdet.errors import HogdetError
 from hogdet.ops.cells import DEPTH_STEP
 from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
-from hogdet.ops.cpu.simd import WORDS, add_pairs, any_set, cast, largest, load, splat, store, total, totals, where
-from hogdet.ops.cpu.sparse import MAX_SHARE, maps_if_faster
-from hogdet.ops.filters import REACH, SPAN
+from hogdet.ops.cpu.simd import WORDS, add_pairs, any_set, cast, largest, load, splat, store, totals, where
+from hogdet.ops.cpu.sparse import maps_if_faster, sparse_views
+from hogdet.ops.cpu.windows import centres_of
+from hogdet.ops.filters import AT_REST, SPAN
+from hogdet.ops.filters import MAX_DISPLACEMENT as REACH
 
 LANES = 2 * WORDS
-GROUP = 8  # positions that share each load of weights
+GROUP = 8  # windows that share each load of weights
 COLUMNS = np.arange(16, dtype=np.float32)  # the distance transform reads this many, and uses SPAN
-PIECE = 256  # positions in one piece of work: whole groups
+PIECE = 256  # windows in one piece of work: whole groups
 NO_MAPS = np.empty((0, 0), np.float32)
-
-
-@kernel
-def _quantise(filters: Array) -> tuple[Array, Array, float]:
-    """int16 weights as fine as 32 bits can sum, what one unit of a sum is worth, and the largest share of nonzeros."""
-    weights, units = np.empty(filters.shape, np.int16), np.empty(len(filters), np.float32)
-    size, fullest = filters[0].size, 0.0
-    for f in range(len(filters)):
-        sums = peaks = counts = zero = splat(np.float32(0), LANES)
-        for i in range(f * size, (f + 1) * size, LANES):
-            values = load(filters, i, LANES)
-            values = where(values < 0, zero - values, values)
-            sums, peaks = sums + values, where(values > peaks, values, peaks)
-            counts = where(values > 0, counts + 1, counts)
-        share = total(counts) / size
-        # One 32-bit sum takes all of a sparse filter, or two lanes of a dense one. Rounding at most doubles a weight.
-        mass = total(sums) if share <= MAX_SHARE else 2 * largest(sums)
-        step = max(largest(peaks) / 32000, mass * (2 * 255 / 2**31), 1e-30)
-        for i in range(f * size, (f + 1) * size, LANES):
-            values = load(filters, i, LANES) * (1 / step)
-            store(weights, i, where(values < 0, values - 0.5, values + 0.5))
-        units[f], fullest = step / 255, max(fullest, share)
-    return weights, units, fullest
 
 
 def check_depth(depth: int) -> None:
@@ -50,27 +28,28 @@ def check_depth(depth: int) -> None:
         raise HogdetError(f"features must come in multiples of {DEPTH_STEP} bytes, not {depth}")
 
 
-def quantise(filters: Tensor) -> tuple[Array, Array, float]:
-    check_depth(filters.shape[3])
-    return _quantise(as_array(filters.float()))
+def _arrays(plane: Tensor, weights: Tensor, units: Tensor, shapes: Tensor) -> tuple[Array, Array, Array, Array]:
+    check_depth(plane.shape[2])
+    return as_array(plane), as_array(weights), as_array(units), as_array(shapes)
 
 
 @helper
-def _respond(plane: Array, weights: Array, unit: float, positions: Array, out: Array) -> None:
-    """One filter's responses at `positions`. `out` has room for a whole last group."""
-    depth, width, last = plane.shape[2], weights.shape[1] * weights.shape[2], len(positions) - 1
+def respond(plane: Array, weights: Array, unit: float, shape: Array, centres: Array, out: Array) -> None:
+    """One filter's responses. `out` has room for a whole last group."""
+    depth, last = plane.shape[2], len(centres) - 1
+    width, corner = shape[1] * depth, shape[0] // 2 * plane.shape[1] + shape[1] // 2
 
     def start(n: int) -> int:
-        return positions[min(n, last)] * depth
+        return (centres[min(n, last)] - corner) * depth
 
     def product(at: int, weight: Any) -> Any:
         return add_pairs(cast(load(plane, at, LANES), np.int32) * weight)
 
-    for n in range(0, len(positions), GROUP):
+    for n in range(0, len(centres), GROUP):
         a, b, c, d = start(n), start(n + 1), start(n + 2), start(n + 3)
         e, f, g, h = start(n + 4), start(n + 5), start(n + 6), start(n + 7)
         sa = sb = sc = sd = se = sf = sg = sh = splat(np.int32(0), WORDS)
-        for y in range(weights.shape[0]):
+        for y in range(shape[0]):
             for x in range(0, width, LANES):
                 w, i = cast(load(weights, y * width + x, LANES), np.int32), y * plane.strides[0] + x
                 sa, sb = sa + product(a + i, w), sb + product(b + i, w)
@@ -81,14 +60,95 @@ def _respond(plane: Array, weights: Array, unit: float, positions: Array, out: A
 
 
 @kernel
+def _screen(queue: Array, arguments: tuple[Any, ...]) -> None:
+    plane, weights, units, shapes, thresholds, centres, ends, scanned, passed = arguments
+    found = np.empty(PIECE, np.float32)
+    mine, piece, start = take(queue), 0, 0
+    for grid, stop in enumerate(ends):
+        for first in range(start, stop, PIECE):
+            if piece == mine:
+                some = centres[first : min(first + PIECE, stop)]
+                for view in range(len(shapes)):
+                    if scanned[view, grid]:
+                        threshold, out = thresholds[view], passed[view, first:]
+                        found[:] = 0
+                        if shapes[view, 2] and threshold > -np.inf:
+                            respond(plane, weights[view, 0], units[view, 0], shapes[view], some, found)
+                        for n in range(len(some)):
+                            out[n] = found[n] > threshold
+                mine = take(queue)
+            piece += 1
+        start = stop
+
+
+@team
+def _screen_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+    for _ in prange(threads):
+        _screen(queue, arguments)
+
+
+@kernel
+def _count(passed: Array, ends: Array, counts: Array) -> None:
+    for view in range(len(passed)):
+        start = 0
+        for grid, stop in enumerate(ends):
+            flags, count = passed[view, start:stop], 0
+            for n in range(len(flags)):
+                count += flags[n]
+            counts[view, grid], start = count, stop
+
+
+def screen_windows(
+    plane: Tensor, weights: Tensor, units: Tensor, shapes: Tensor,
+    thresholds: Tensor, grids: Tensor, scanned: Tensor, cells: int,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    filters, table = _arrays(plane, weights, units, shapes), as_array(grids)
+    areas, centres = table[:, 4] * table[:, 5], centres_of(table, plane.shape[1], cells)
+    dense, ends, limits = as_array(scanned).copy(), areas.cumsum(), as_array(thresholds)
+    passed, counts = np.zeros((len(dense), cells), np.bool_), np.empty(dense.shape, np.int32)
+    for view in sparse_views(*filters, dense @ areas):
+        if (maps := maps_if_faster(*filters, view, centres, dense[view] @ areas)) is not None:
+            passed[view] = (maps[0].take(centres) > limits[view]) & (dense[view] > 0).repeat(areas)
+            dense[view] = 0
+    _screen_together(*filters, limits, centres, ends, dense, passed)
+    _count(passed, ends, counts)
+    return torch.from_numpy(passed), torch.from_numpy(counts)
+
+
+@kernel
+def _sort_by_view(views: Array, centres: Array, count: int) -> tuple[Array, Array, Array]:
+    """The rows and centres of the windows whose view is not -1, in order of view, and each view's span of them."""
+    spans = np.zeros((count, 2), np.int64)
+    for view in views:
+        if view >= 0:
+            spans[view, 1] += 1
+    total = 0
+    for view in range(count):
+        size, spans[view, 0], spans[view, 1] = spans[view, 1], total, total
+        total += size
+    rows, ordered = np.empty(total, np.int64), np.empty(total, np.int64)
+    for row, view in enumerate(views):
+        if view >= 0:
+            at = spans[view, 1]
+            rows[at], ordered[at], spans[view, 1] = row, centres[row], at + 1
+    return rows, ordered, spans
+
+
+@kernel
 def _responses(queue: Array, arguments: tuple[Any, ...]) -> None:
-    plane, weights, units, positions, piece, out = arguments
-    while True:
-        n = take(queue) * piece
-        if n >= len(positions):
-            break
-        for f in range(len(weights)):
-            _respond(plane, weights[f], units[f], positions[n : n + piece], out[f, n:])
+    plane, weights, units, shapes, rows, centres, spans, out = arguments
+    found = np.empty(PIECE, np.float32)
+    mine, piece = take(queue), 0
+    for view in range(len(spans)):
+        for first in range(spans[view, 0], spans[view, 1], PIECE):
+            if piece == mine:
+                some = centres[first : min(first + PIECE, spans[view, 1])]
+                for f in range(shapes[view, 2]):
+                    respond(plane, weights[view, f], units[view, f], shapes[view], some, found)
+                    for n in range(len(some)):
+                        out[rows[first + n], f] = found[n]
+                mine = take(queue)
+            piece += 1
 
 
 @team
@@ -97,14 +157,17 @@ def _responses_together(threads: int, queue: Array, arguments: tuple[Any, ...]) 
         _responses(queue, arguments)
 
 
-def filter_responses(plane: Tensor, filters: Tensor, positions: Tensor, piece: int = PIECE) -> Tensor:
-    weights, units, share = quantise(filters)
-    maps = maps_if_faster(plane, weights, units, share, positions, len(positions))
-    if maps is not None:
-        return torch.from_numpy(maps.take(as_array(positions), 1))
-    out = np.empty((len(filters), len(positions) + GROUP), np.float32)
-    _responses_together(plane, weights, units, positions, piece, out)
-    return torch.from_numpy(np.ascontiguousarray(out[:, : len(positions)]))
+def filter_responses(
+    plane: Tensor, weights: Tensor, units: Tensor, shapes: Tensor, views: Tensor, centres: Tensor
+) -> Tensor:
+    filters, out = _arrays(plane, weights, units, shapes), np.zeros((len(views), weights.shape[1]), np.float32)
+    rows, ordered, spans = _sort_by_view(as_array(views), as_array(centres), len(shapes))
+    for view in sparse_views(*filters, spans[:, 1] - spans[:, 0]):
+        mine = slice(*spans[view])
+        if (maps := maps_if_faster(*filters, view, ordered[mine], len(ordered[mine]))) is not None:
+            out[rows[mine], : len(maps)], spans[view] = maps.take(ordered[mine], 1).T, 0
+    _responses_together(*filters, rows, ordered, spans, out)
+    return torch.from_numpy(out)
 
 
 @helper
@@ -128,19 +191,6 @@ def _transform(responses: Array, stride: int, cost: Array, anchors: Array, best:
         moves[n] = -largest(where(tops < top, lowest, found * -1))
 
 
-@kernel
-def _transform_all(maps: Array, stride: int, costs: Array, anchors: Array, best: Array, moves: Array) -> None:
-    for f in range(len(maps)):
-        _transform(maps[f], stride, costs[f], anchors[f], best[f], moves[f])
-
-
-def distance_transform(maps: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
-    best, moves = torch.empty(anchors.shape), torch.empty(anchors.shape, dtype=torch.int64)
-    flat = as_array(F.pad(maps.flatten(1).float(), (0, len(COLUMNS))))
-    _transform_all(flat, maps.shape[2], *map(as_array, (costs, anchors, best, moves)))
-    return best, moves
-
-
 @helper
 def _reachable(anchors: Array, stride: int, marks: Array, positions: Array) -> int:
     """List the positions within reach of any anchor, once each, and count them. `marks` is left clear."""
@@ -161,23 +211,32 @@ def _reachable(anchors: Array, stride: int, marks: Array, positions: Array) -> i
 
 @kernel
 def _place(queue: Array, arguments: tuple[Any, ...]) -> None:
-    plane, weights, units, maps, costs, anchors, best, moves = arguments
-    stride, cells = plane.shape[1], plane.shape[0] * plane.shape[1]
-    most = min(cells, anchors.shape[1] * SPAN**2) + GROUP
+    """A piece of work is one part of one view. `maps`, if there are any, are the responses of the only view."""
+    plane, weights, units, shapes, costs, anchors, rows, centres, spans, maps, scores, moves = arguments
+    stride, cells, most = plane.shape[1], plane.shape[0] * plane.shape[1], 0
+    for first, end in spans:
+        most = max(most, end - first)
+    reachable = min(cells, most * SPAN**2) + GROUP
     marks, responses = np.zeros(cells, np.uint8), np.empty(cells + len(COLUMNS), np.float32)
-    positions, found = np.empty(most, np.int64), np.empty(most, np.float32)
+    positions, found = np.empty(reachable, np.int64), np.empty(reachable, np.float32)
+    resting, best, move = np.empty(most, np.int64), np.empty(most, np.float32), np.empty(most, np.int64)
     while True:
-        f = take(queue)
-        if f >= len(weights):
+        view, f = divmod(take(queue), weights.shape[1])
+        if view >= len(spans):
             break
-        if len(maps):
+        first, count = spans[view, 0], (spans[view, 1] - spans[view, 0]) * (f < shapes[view, 2])
+        for n in range(count):
+            resting[n] = centres[first + n] + anchors[view, f, 0] * stride + anchors[view, f, 1]
+        if count and len(maps):
             responses = maps[f]
         else:
-            count = _reachable(anchors[f], stride, marks, positions)
-            _respond(plane, weights[f], units[f], positions[:count], found)
-            for n in range(count):
+            listed = _reachable(resting[:count], stride, marks, positions)
+            respond(plane, weights[view, f], units[view, f], shapes[view], positions[:listed], found)
+            for n in range(listed):
                 responses[positions[n]] = found[n]
-        _transform(responses, stride, costs[f], anchors[f], best[f], moves[f])
+        _transform(responses, stride, costs[view, f], resting[:count], best, move)
+        for n in range(count):
+            scores[rows[first + n], f], moves[rows[first + n], f] = best[n], move[n]
 
 
 @team
@@ -186,10 +245,21 @@ def _place_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> N
         _place(queue, arguments)
 
 
-def place_parts(plane: Tensor, filters: Tensor, costs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
-    best, moves = torch.empty(anchors.shape), torch.empty(anchors.shape, dtype=torch.int64)
-    weights, units, share = quantise(filters)
-    count, reach = 4 * anchors.shape[1], REACH * (plane.shape[1] + 1)  # anchors lie at least two cells apart
-    maps = maps_if_faster(plane, weights, units, share, anchors, count, reach)
-    _place_together(plane, weights, units, NO_MAPS if maps is None else maps, costs.float(), anchors, best, moves)
-    return best, moves
+def place_parts(
+    plane: Tensor, weights: Tensor, units: Tensor, shapes: Tensor,
+    costs: Tensor, anchors: Tensor, views: Tensor, centres: Tensor,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    filters, size = _arrays(plane, weights, units, shapes), (len(views), weights.shape[1])
+    scores, moves = np.zeros(size, np.float32), np.full(size, AT_REST)
+    rows, ordered, spans = _sort_by_view(as_array(views), as_array(centres), len(shapes))
+    needed = 4 * (spans[:, 1] - spans[:, 0])  # windows lie at least two cells apart
+    for view in sparse_views(*filters, needed):
+        mine, offsets = ordered[slice(*spans[view])], as_array(anchors[view]) @ (plane.shape[1], 1)
+        reach = REACH * (plane.shape[1] + 1)
+        ends = np.array([mine.min() + offsets.min() - reach, mine.max() + offsets.max() + reach])
+        if (maps := maps_if_faster(*filters, view, ends, needed[view])) is not None:
+            alone = np.zeros_like(spans)
+            alone[view], spans[view] = spans[view], 0
+            _place_together(*filters, costs, anchors, rows, ordered, alone, maps, scores, moves)
+    _place_together(*filters, costs, anchors, rows, ordered, spans, NO_MAPS, scores, moves)
+    return torch.from_numpy(scores), torch.from_numpy(moves)

@@ -7,11 +7,12 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from hogdet.ops.cpu.filters import GROUP, _respond, check_depth
+from hogdet.ops.cpu.filters import GROUP, check_depth, respond
 from hogdet.ops.cpu.launch import Array, as_array, kernel, take, team
 from hogdet.ops.cpu.simd import cast, load, store
 
 LANES = 32
+CELL = np.ones(2, np.int64)
 PIECES = 8  # of work: a fixed number, so that no sum depends on the number of threads
 
 
@@ -23,7 +24,7 @@ def _products(queue: Array, arguments: tuple[Any, ...]) -> None:
         if n >= len(index):
             break
         for k in range(len(weights)):
-            _respond(rows, weights[k], units[k], index[n : n + GROUP], out[k, n:])
+            respond(rows, weights[k], units[k], CELL, index[n : n + GROUP], out[k, n:])
 
 
 @team
@@ -41,7 +42,7 @@ def row_products(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     steps = np.maximum(sizes.max(1, initial=1e-25) / 32000, mass * (2 * 255 / 2**31))
     words = np.rint(values / steps[:, None]).astype(np.int16)
     out = torch.empty(len(weights), len(index) + GROUP)
-    _products_together(rows[:, None], index, words[:, None, None], steps / 255, out)
+    _products_together(rows[:, None], index, words, steps / 255, out)
     return out[:, : len(index)].contiguous()
 
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from numba import prange
-from torch import Tensor
 
-from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
+from hogdet.ops.cpu.launch import Array, helper, kernel, take, team
 from hogdet.ops.cpu.simd import add_pairs, any_set, cast, join, load, splat, store, view, weave
 
 MAX_SHARE = 1 / 3  # of nonzeros in a sparse filter
@@ -90,7 +89,7 @@ def _add_tap(tile: Array, places: Array, values: Array, first: int, end: int, su
 
 @kernel
 def _maps(queue: Array, arguments: tuple[Any, ...]) -> None:
-    cells, taps, places, values, units, extent, bounds, maps = arguments
+    cells, taps, places, values, units, corner, extent, bounds, maps = arguments
     memory = np.empty((cells.shape[1] + 1) * TILE, np.int16)
     tile = memory[-np.int64(memory.ctypes.data) % 64 // 2 :]  # aligned with cache lines
     while True:
@@ -110,7 +109,7 @@ def _maps(queue: Array, arguments: tuple[Any, ...]) -> None:
                     _add_tap(tile, places, values, taps[t, 2], taps[t, 3], sums, f * sums.shape[1] + TILE + at)
             start += TILE
         for f in range(len(maps)):
-            source, target, unit = sums[f, TILE:], maps[f, first:end], units[f]
+            source, target, unit = sums[f, TILE:], maps[f, corner + first : corner + end], units[f]
             for n in range(len(target)):
                 target[n] = np.float32(source[n]) * unit
 
@@ -121,23 +120,42 @@ def _maps_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> No
         _maps(queue, arguments)
 
 
-def maps_if_faster(
-    plane: Tensor, weights: Array, units: Array, share: float, positions: Tensor, count: int, reach: int = 0
-) -> Array | None:
-    """Flat maps of each filter's responses, unless the dense kernel is quicker to find the `count` that are needed.
+@kernel
+def sparse_views(plane: Array, weights: Array, units: Array, shapes: Array, counts: Array) -> Array:
+    """The views that need so many responses, `counts`, of such sparse filters that maps may be quicker."""
+    views, found = np.empty(len(shapes), np.int64), 0
+    for index, (height, width, filters) in enumerate(shapes):
+        size, nonzeros = height * width * plane.shape[2], 0
+        if filters and counts[index] >= MIN_RESPONSES:
+            for f in range(filters):
+                values = weights[index, f]
+                for n in range(size):
+                    nonzeros += values[n] != 0
+            views[found] = index
+            found += nonzeros <= MAX_SHARE * filters * size
+    return views[:found]
 
-    Only the range within a flat `reach` of `positions` is filled in, and `TILE` spare values follow it.
+
+def maps_if_faster(
+    plane: Array, weights: Array, units: Array, shapes: Array, index: int, centres: Array, count: int
+) -> Array | None:
+    """Flat maps of a view's responses, unless the dense kernel is quicker to find the `count` that are needed.
+
+    Only the range that the `centres` span is filled in, and `TILE` spare values follow it.
     """
-    if share > MAX_SHARE or count < MIN_RESPONSES:
-        return None
-    filters, height, width, depth = weights.shape
-    first, end = int(as_array(positions).min()) - reach, int(as_array(positions).max()) + reach + 1
-    length, extent = end - first, (height - 1) * plane.shape[1] + width - 1
-    products = length * filters * height * width * (share * depth + TAP_COST)
-    if products + (length + extent) * depth * CHANNEL_COST > count * weights.size:
+    (height, width, filters), (_, stride, depth) = shapes[index].tolist(), plane.shape
+    mine = np.ascontiguousarray(weights[index, :filters, : height * width * depth]).reshape(-1, height, width, depth)
+    corner, extent = height // 2 * stride + width // 2, (height - 1) * stride + width - 1
+    first, end = max(int(centres.min()) - corner, 0), int(centres.max()) - corner + 1
+    length = end - first
+    products = length * (np.count_nonzero(mine) + filters * height * width * TAP_COST)
+    if products + (length + extent) * depth * CHANNEL_COST > count * mine.size:
         return None
     threads = torch.get_num_threads()
     pieces = threads * (length // (threads * PIECE) + 1)
-    bounds, maps = first + np.arange(pieces + 1) * length // pieces, np.empty((filters, end + TILE), np.float32)
-    _maps_together(plane.flatten(0, 1), *_list_taps(weights, plane.shape[1]), units, extent, bounds, maps)
+    bounds, maps = (
+        first + np.arange(pieces + 1) * length // pieces,
+        np.empty((filters, end + corner + TILE), np.float32),
+    )
+    _maps_together(plane.reshape(-1, depth), *_list_taps(mine, stride), units[index], corner, extent, bounds, maps)
     return maps

@@ -145,19 +145,24 @@ def _shares(bilinear: bool, device: torch.device) -> Tensor:
     return upload(torch.from_numpy(shares), device)
 
 
-def vote(pixels: Tensor, grids: Tensor, wanted: Tensor, ballots: Ballots, bins: int, bilinear: bool) -> Tensor:
-    """int32 `[*wanted.shape, codes * bins]` histograms of the `wanted` cells and their neighbours."""
-    table = grids.numpy()
+def vote(
+    pixels: Tensor, grids: Tensor, wanted: Tensor, ballots: Ballots, bins: int, bilinear: bool, zeroed: bool = False
+) -> Tensor:
+    """int32 `[*wanted.shape, codes * bins]` histograms of the `wanted` cells and their neighbours.
+
+    Other cells hold anything, unless they are `zeroed`.
+    """
+    table, shape = grids.numpy(), wanted.shape
     cell, tiles = table[:, 3], (-(-table[:, 4:6] // (ROWS.value, COLUMNS.value))).prod(1)
     lines = tiles * -(-cell * BLOCKS.value // CHUNK.value) * (ROWS.value + 1) * cell
     jobs, owners = deal(np.column_stack([table, lines.cumsum() - lines]), tiles, pixels.device)
 
     planes = ballots.codes * ballots.each + ballots.weights
     papers = pixels.new_empty((int(lines.sum()), planes, CHUNK.value), dtype=torch.float16)
-    tiling = papers, jobs, owners, wanted.contiguous(), wanted.shape[1], planes
+    tiling = papers, jobs, owners, wanted.contiguous(), shape[1], planes
     launch(_cast, (len(owners),), *tiling, pixels, ballots.tensors, ballots.cast, ballots.constants, num_warps=8)
 
-    histograms = pixels.new_zeros((*wanted.shape, ballots.codes * bins), dtype=torch.int32)
+    histograms = (pixels.new_zeros if zeroed else pixels.new_empty)((*shape, ballots.codes * bins), dtype=torch.int32)
     grid = len(owners), triton.cdiv(bins, LANES.value), ballots.codes
     counting = _shares(bilinear, pixels.device), histograms, bins, ballots.each, ballots.weights
     launch(_count, grid, *tiling, *counting, num_warps=1)
@@ -176,3 +181,19 @@ def my_cells(plane, wanted, count, depth, CELLS: tl.constexpr):
 @triton.jit
 def write_features(out, values, mask):
     tl.store(out, tl.minimum(values * 255 + 0.5, 255.0).to(tl.uint8), mask)
+
+
+@triton.jit(do_not_specialize=["count", "depth", "first", "source_depth", "dim"])
+def _copy(plane, wanted, count, depth, first, source, source_depth, dim):
+    cells, chosen = my_cells(plane, wanted, count, depth, LANES)
+    for start in range(0, dim, LANES):
+        channels = start + tl.arange(0, LANES)[None, :]
+        mask = chosen & (channels < dim)
+        tl.store(
+            plane + cells * depth + first + channels, tl.load(source + cells * source_depth + channels, mask), mask
+        )
+
+
+def copy_features(plane: Tensor, first: int, wanted: Tensor, source: Tensor, dim: int) -> None:
+    cells = plane, wanted.contiguous(), wanted.numel(), plane.shape[2], first
+    launch(_copy, (-(-wanted.numel() // LANES.value),), *cells, source.contiguous(), source.shape[2], dim)

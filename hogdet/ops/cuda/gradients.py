@@ -44,13 +44,13 @@ def _cast(out, mask, image, height, width, y, x, tensors, SLOPES: tl.constexpr):
     tl.store(out + 3 * CHUNK, magnitude & 63, mask)
 
 
-def _histograms(pixels: Tensor, grids: Tensor, wanted: Tensor) -> Tensor:
+def _histograms(pixels: Tensor, grids: Tensor, wanted: Tensor, zeroed: bool = False) -> Tensor:
     ballots = Ballots(_cast, (), gradients.SLOPES, codes=1, each=2, weights=2)
-    return vote(pixels, grids, wanted, ballots, gradients.DIRECTIONS, bilinear=True)
+    return vote(pixels, grids, wanted, ballots, gradients.DIRECTIONS, bilinear=True, zeroed=zeroed)
 
 
 def orientation_histograms(pixels: Tensor, grids: Tensor, shape: list[int]) -> Tensor:
-    return _histograms(pixels, grids, pixels.new_ones(shape, dtype=torch.bool))
+    return _histograms(pixels, grids, pixels.new_ones(shape, dtype=torch.bool), zeroed=True)
 
 
 @triton.jit

@@ -94,7 +94,7 @@ def pattern_histograms(
     colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor, bins: int, bilinear: bool, weighted: bool = False,
 ) -> Tensor:  # fmt: skip
     wanted = pixels.new_ones(shape, dtype=torch.bool)
-    return vote(pixels, grids, wanted, _ballots(colours, taps, digits, tables, weighted), bins, bilinear)
+    return vote(pixels, grids, wanted, _ballots(colours, taps, digits, tables, weighted), bins, bilinear, zeroed=True)
 
 
 @triton.jit(do_not_specialize=["count", "depth", "first", "bins"])
