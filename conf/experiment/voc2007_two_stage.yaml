@@ -2,6 +2,5 @@
 defaults:
   - voc2007_roots
   - override /model: two_stage
-  - override /recipe: two_stage
 
 J: 6

@@ -1,6 +1,5 @@
 """From what annotation files say to samples: one box convention, and repairs that are counted."""
 
-import os
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hogdet.data.files import below_common_folder
 from hogdet.data.images import Header, read_header, read_image
 from hogdet.data.notes import Notes
 from hogdet.data.sample import CategoryIds, Sample
@@ -164,5 +164,4 @@ def _unique_names(paths: list[Path]) -> list[str]:
     stems = [path.stem for path in paths]
     if len(set(stems)) == len(stems):
         return stems
-    common = os.path.commonpath([path.absolute() for path in paths])
-    return [path.absolute().relative_to(common).as_posix() for path in paths]
+    return [name.as_posix() for name in below_common_folder(paths)]

@@ -34,6 +34,13 @@ def list_folders(folder: Path) -> list[Path]:
     return [folder / name for name in _names(folder, folders=True)]
 
 
+def below_common_folder(paths: Sequence[Path]) -> list[Path]:
+    """Each file's path from the deepest folder that holds them all."""
+    whole = [Path(os.path.abspath(path)) for path in paths]
+    top = os.path.commonpath([path.parent for path in whole]) if whole else ""
+    return [path.relative_to(top) for path in whole]
+
+
 def subfolder(folder: Path, *names: str) -> Path | None:
     """The first of these subfolders that exists, in any case."""
     children = {child.name.lower(): child for child in list_folders(folder)}

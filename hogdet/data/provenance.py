@@ -31,6 +31,11 @@ def learned_images(info: Info) -> set[str] | None:
     return {text[start : start + DIGEST_LENGTH] for text in packed for start in range(0, len(text), DIGEST_LENGTH)}
 
 
+def knows_all_images(info: Info) -> bool:
+    """False if the model, or one that was merged into it, is imported or from before digests were kept."""
+    return all("learned_images" in some or "merged" in some for some in _sources(info))
+
+
 def learned_category_ids(info: Info) -> CategoryIds:
     """The id that each class had in its training annotations. Of merged classes that had one id, the first keeps it."""
     tables = [table for some in _sources(info) if isinstance(table := some.get("category_ids"), dict)]

@@ -67,6 +67,9 @@ def from_torch(dataset: Any, classes: Sequence[str] | None = None) -> list[Sampl
         boxes = merged(repaired(entry, Header(size, 1), notes), entry.path, notes)
         sample = make_sample(str(index), store.add(index, pixels), size, boxes)
         samples.append(replace(sample, category_ids=category_ids))
+    labels = {label for sample in samples for label in sample.labels}
+    if classes is not None and labels and labels.isdisjoint(tidy(str(name)) for name in classes):
+        raise HogdetError("The class names have no effect: they are for integer labels, and the dataset has none.")
     for line in notes.lines():
         log.warning(line)
     return samples

@@ -7,7 +7,7 @@ import hashlib
 import json
 import logging
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -97,10 +97,10 @@ def restore_state(state: Run, path: Path, identity: Identity, stages: Sequence[S
 
 
 class Folder:
-    """A run's files, if it has any."""
+    """A run's files, if it has any. `on_save` is called whenever progress has been written."""
 
-    def __init__(self, folder: Path | None, identity: Identity) -> None:
-        self.folder, self.identity = folder, identity
+    def __init__(self, folder: Path | None, identity: Identity, on_save: Callable[[], None] = lambda: None) -> None:
+        self.folder, self.identity, self._on_save = folder, identity, on_save
         if folder and self.path("state").exists():
             read_state(self.path("state"), identity)
         elif folder:
@@ -132,13 +132,18 @@ class Folder:
                 files.write_safetensors(self.path(f"{name}.kept"), kept, _KEY, {"run": self.identity})
             files.save(model, self.path(name))
             self.path("state").unlink(missing_ok=True)
+        self._on_save()
+
+    def _save(self, state: Run) -> None:
+        save_state(state, self.path("state"), self.identity)
+        self._on_save()
 
     def resume(self, state: Run, stages: Sequence[Stage]) -> None:
         """Restore the state, if there is one of these classes, and have it save itself from now on."""
         if self.folder is None:
             return
         path = self.path("state")
-        state.save = lambda: save_state(state, path, self.identity)
+        state.save = lambda: self._save(state)
         if ranks.from_first(path.exists()):
             saved, _ = read_state(path, self.identity)
             if [category["name"] for category in saved["model"]["categories"]] == state.model.classes:

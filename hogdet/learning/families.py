@@ -4,12 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+import torch
+
 from hogdet.data import Sample
 from hogdet.errors import HogdetError
 from hogdet.features.options import choose
 from hogdet.learning.hough import blank_hough
+from hogdet.learning.recipes import BoostCascades, Initialise, LearnVotes, LearnWords, Recipe, Verify
 from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import blank_detector
+from hogdet.learning.state import Stage
 from hogdet.learning.viola_jones import blank_cascades
 from hogdet.models import Model
 
@@ -25,23 +29,37 @@ class Family:
         presets: The settings whose defaults it changes.
         blank: Makes an untrained model.
         takes: The settings that apply, if not all do.
+        needs: The stages without which it would not be of this kind.
+        stages: What it changes in any recipe.
     """
 
     recipe: str
     presets: dict[str, Any] = field(default_factory=dict)
     blank: Callable[[list[Sample], list[str], Settings], Model] = blank_detector
     takes: tuple[str, ...] | None = None
+    needs: tuple[type[Stage], ...] = (Initialise,)
+    stages: Recipe = field(default_factory=dict)
 
 
 FAMILIES = {
     "latent_svm": Family("default"),
-    "haar_svm": Family("haar_svm", {"features": "haar", "parts": 0}),
-    "two_stage": Family("two_stage", {"features": "hog", "parts": 0, "J": 6.0}),
+    "haar_svm": Family("haar_svm", {"features": "haar", "parts": 0}, stages={"regress": None}),
+    "two_stage": Family(
+        "two_stage", {"features": "hog", "parts": 0, "J": 6.0}, needs=(Initialise, Verify), stages={"verify": Verify()}
+    ),
     "viola_jones": Family(
-        "viola_jones", {"measure": "iou", "overlap": 1.0}, blank_cascades, (*_COMMON, "negatives", "image_memory_gb")
+        "viola_jones",
+        {"measure": "iou", "overlap": 1.0},
+        blank_cascades,
+        (*_COMMON, "negatives", "image_memory_gb"),
+        (BoostCascades,),
     ),
     "hough": Family(
-        "hough", {"interval": 5}, blank_hough, (*_COMMON, "interval", "measure", "overlap", "image_memory_gb")
+        "hough",
+        {"interval": 5},
+        blank_hough,
+        (*_COMMON, "interval", "measure", "overlap", "image_memory_gb"),
+        (LearnWords, LearnVotes),
     ),
 }
 
@@ -50,6 +68,8 @@ def settings_from(given: dict[str, Any]) -> Settings:
     """Settings with the defaults of the model that they name."""
     if unknown := given.keys() - Settings.__dataclass_fields__:
         raise HogdetError(f"unknown setting {min(unknown)!r}; choose from {', '.join(Settings.__dataclass_fields__)}")
+    if isinstance(given.get("device"), torch.device):
+        given = given | {"device": str(given["device"])}
     return Settings(**choose("model", given.get("model", Settings.model), FAMILIES).presets | given)
 
 

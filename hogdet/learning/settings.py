@@ -1,8 +1,11 @@
 """Everything that training can be told. These are `hogdet.fit`'s keywords and Hydra's top-level keys."""
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from numbers import Integral, Real
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from hogdet.errors import HogdetError
 from hogdet.models.checks import MAX_INTERVAL, MAX_PARTS, MAX_SCALE, MIN_SCALE
@@ -21,6 +24,7 @@ _RANGES = {
     "J": (1e-2, 1e3),
     "overlap": (0, 1),
     "latent_overlap": (0.5, 1),
+    "score_thresh": (-math.inf, math.inf),
     "copies": (0, 16),
     "cache_size": (200, math.inf),
     "cache_memory_gb": (0, math.inf),
@@ -66,6 +70,11 @@ class Settings:
     image_memory_gb: float = 1.5
 
     def check(self) -> None:
+        check_types(self)
+        if self.classes is not None and not len(self.classes):
+            raise HogdetError("classes is empty; leave it out to train every class")
+        if "cell" in self.patterns:
+            raise HogdetError("patterns.cell cannot differ from the other features'; set cell=")
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise HogdetError(f"{name}={value} is not one of {', '.join(choices)}")
@@ -74,3 +83,23 @@ class Settings:
                 raise HogdetError(f"{name}={value} is outside {low:g}..{high:g}")
         if self.parts and (self.cell % 2 or self.cell < 4):
             raise HogdetError(f"parts use half cells, so cell must be even and at least 4, not {self.cell}")
+
+
+def check_types(options: object, prefix: str = "") -> None:
+    """Refuse a field of a dataclass that does not fit its annotation, as `cascade="false"` does not."""
+    for name, hint in get_type_hints(type(options)).items():
+        if name in vars(options) and not _fits(value := getattr(options, name), hint):
+            expected = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
+            raise HogdetError(f"{prefix}{name}={value!r} is not {expected}")
+
+
+def _fits(value: object, hint: Any) -> bool:
+    origin = get_origin(hint) or hint
+    if origin in (Union, UnionType):
+        return any(_fits(value, choice) for choice in get_args(hint))
+    if origin is Literal:
+        return value in get_args(hint)
+    if origin in (int, float) and isinstance(value, bool):
+        return False
+    alike = {int: Integral, float: Real, list: Collection, tuple: Collection, dict: Mapping}
+    return isinstance(value, alike.get(origin, origin))

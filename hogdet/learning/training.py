@@ -4,7 +4,7 @@ import copy
 import logging
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,15 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from hogdet.data import Sample, from_torch
+from hogdet.data.digests import Digester
 from hogdet.data.loading import Loader
+from hogdet.data.provenance import provenance
 from hogdet.errors import HogdetError
 from hogdet.features import Feature
 from hogdet.learning import checkpoints, recipes
 from hogdet.learning.codebook import learn_codebooks
 from hogdet.learning.copies import with_copies
+from hogdet.learning.effects import check_recipe, given_keys, idle_settings
 from hogdet.learning.families import FAMILIES, settings_from
 from hogdet.learning.planning import Plan, plan
 from hogdet.learning.settings import Settings
@@ -27,6 +30,7 @@ from hogdet.learning.state import Run, Stage, State
 from hogdet.models import Detector, Model, merge
 from hogdet.ops import ranks
 from hogdet.ops.devices import host_by_default
+from hogdet.storage import exclusive
 
 log = logging.getLogger(__name__)
 
@@ -47,31 +51,49 @@ def fit(
         names: What integer labels stand for, if the dataset does not say.
         stages: A recipe to use in place of the model's own.
         folder: Where to keep the state and `model.safetensors`. The same call then resumes.
-        settings: Any of `Settings`, such as `features="hog"` or `classes=["cat"]`.
+        settings: Any of `Settings`, such as `features="hog"` or `classes=["cat"]`. One that would have no effect
+            is refused.
 
     >>> from hogdet.data import read_dataset
     >>> model = fit(read_dataset("synthetic").train)  # doctest: +SKIP
     """
     planned = plan(from_torch(dataset, names), settings_from(settings))
+    recipe = recipes.RECIPES[FAMILIES[planned.settings.model].recipe]().values() if stages is None else stages
+    chosen = {str(number): stage for number, stage in enumerate(recipe) if stage is not None}
+    check_recipe(planned, chosen)
+    if idle := idle_settings(planned, chosen, given_keys(settings)):
+        raise HogdetError(f"{idle[0].key}= has no effect: {idle[0].reason}")
     for line in planned.report():
         log.info("%s", line)
-    recipe = recipes.RECIPES[FAMILIES[planned.settings.model].recipe]().values() if stages is None else stages
-    return train(planned, [stage for stage in recipe if stage is not None], Path(folder) if folder else None)
+    if folder is None:
+        return train(planned, list(chosen.values()))
+    with exclusive(Path(folder)):
+        return train(planned, list(chosen.values()), Path(folder))
 
 
 @torch.inference_mode(False)
 @torch.no_grad()
-def train(planned: Plan, stages: Sequence[Stage], folder: Path | None = None, **info: Any) -> Model:
-    """Carry out a plan. With a `folder`, go on from whatever an earlier call with the same arguments left there."""
-    settings, device, several = planned.settings, planned.model.device, len(planned.groups) > 1
-    if misfits := [stage for stage in stages if not isinstance(planned.model, stage.trains)]:
-        raise HogdetError(f"the stage {type(misfits[0]).__name__} does not apply to model={settings.model}")
-    run = checkpoints.Folder(folder, checkpoints.identity_of(planned.samples, settings, stages) if folder else {})
+def train(
+    planned: Plan,
+    stages: Sequence[Stage],
+    folder: Path | None = None,
+    on_save: Callable[[], None] = lambda: None,
+    **info: Any,
+) -> Model:
+    """Carry out a plan. With a `folder`, go on from whatever an earlier call with the same arguments left there.
+
+    `on_save` is called whenever progress has been written to the folder, and `info` goes into the model's.
+    """
+    settings, device = planned.settings, planned.model.device
+    several = len(planned.groups) > 1
+    identity = checkpoints.identity_of(planned.samples, settings, stages) if folder else {}
+    run = checkpoints.Folder(folder, identity, on_save)
     if finished := run.finished("model"):
         log.info("%s is already trained", run.path("model"))
         return finished.to(device)
     order = torch.randperm(len(planned.samples), generator=torch.Generator().manual_seed(settings.seed))
-    samples, models, kept = [planned.samples[n] for n in order.tolist()], [], []
+    digester = Digester([planned.samples[n] for n in order.tolist()])
+    samples, models, kept = digester.samples, [], []
     with torch.autocast(device.type, enabled=False):
         blank = _with_codebooks(planned.model, samples, settings)
         for number, classes in enumerate(planned.groups, 1):
@@ -82,17 +104,29 @@ def train(planned: Plan, stages: Sequence[Stage], folder: Path | None = None, **
             state = _start(blank, samples, classes, settings)
             models.append(_follow(state, stages, run))
             kept.append(state.kept)
-            state.model.info |= info
+            state.model.info |= info | provenance(samples, digester.digests(), classes)
             if several:
                 run.finish(f"group-{number}", state.model, state.kept)
         model = merge(*models) if several else models[0]
         if several:
-            aps = {name: ap for some in models for name, ap in some.info.get("held_out_ap11", {}).items()}
-            model.info = {"held_out_ap11": aps, **info}
+            model.info = _joined([some.info for some in models]) | info
         for stage in stages:
             stage.conclude(model, samples, kept)
     run.finish("model", model)
     return model
+
+
+def _joined(infos: list[dict[str, Any]]) -> dict[str, Any]:
+    """What several groups say: their tables by class are united, and their lists follow each other."""
+    joined: dict[str, Any] = {}
+    for info in infos:
+        for key, value in info.items():
+            if isinstance(value, dict):
+                value = joined.get(key, {}) | value
+            elif isinstance(value, list):
+                value = joined.get(key, []) + value
+            joined[key] = value
+    return joined
 
 
 def _with_codebooks(blank: Model, samples: list[Sample], settings: Settings) -> Model:
