@@ -1,9 +1,12 @@
 """Evaluate a saved model. `python eval.py --help` lists the settings."""
 
-import hydra
-from omegaconf import DictConfig
+from hogdet.cli.interrupts import importing, interruptible
 
-from hogdet.cli.evaluate import run
+with importing():
+    import hydra
+    from omegaconf import DictConfig
+
+    from hogdet.cli.evaluate import run
 
 
 @hydra.main(config_path="conf", config_name="eval", version_base="1.3")
@@ -12,4 +15,5 @@ def main(config: DictConfig) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with interruptible():
+        main()

@@ -1,9 +1,12 @@
 """Train a detector, then evaluate it. `python train.py --help` lists the settings."""
 
-import hydra
-from omegaconf import DictConfig
+from hogdet.cli.interrupts import importing, interruptible
 
-from hogdet.cli.train import run
+with importing():
+    import hydra
+    from omegaconf import DictConfig
+
+    from hogdet.cli.train import run
 
 
 @hydra.main(config_path="conf", config_name="train", version_base="1.3")
@@ -12,4 +15,5 @@ def main(config: DictConfig) -> float | None:
 
 
 if __name__ == "__main__":
-    main()
+    with interruptible():
+        main()

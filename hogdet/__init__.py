@@ -7,14 +7,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from hogdet import features
-from hogdet.data import read_image
-from hogdet.errors import HogdetError
-from hogdet.models import Detector, Model, load, merge, save
-from hogdet.ops import backend
-
 if TYPE_CHECKING:
+    from hogdet import features
+    from hogdet.data import read_image
+    from hogdet.errors import HogdetError
     from hogdet.learning import fit, learn_cascade
+    from hogdet.models import Detector, Model, load, merge, save
+    from hogdet.ops import backend
 
 __all__ = [
     "Detector",
@@ -30,9 +29,24 @@ __all__ = [
     "save",
 ]
 
+_MODULES = {
+    "data": ("read_image",),
+    "errors": ("HogdetError",),
+    "features": (),
+    "learning": ("fit", "learn_cascade"),
+    "models": ("Detector", "Model", "load", "merge", "save"),
+    "ops": ("backend",),
+}
+
 
 def __getattr__(name: str) -> Any:
-    """Import training only when it is wanted, to keep a first detection quick."""
-    if name not in __all__:
-        raise AttributeError(f"module 'hogdet' has no attribute {name!r}")
-    return getattr(importlib.import_module("hogdet.learning"), name)
+    """Import each package when it is first wanted, so that a command starts at once and detection needs no training."""
+    for module, names in _MODULES.items():
+        if name == module or name in names:
+            imported = importlib.import_module(f"hogdet.{module}")
+            return imported if name == module else getattr(imported, name)
+    raise AttributeError(f"module 'hogdet' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,10 +15,14 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from hogdet.cli import drawings
+from hogdet.cli.coco_results import CocoResults
+from hogdet.cli.interrupts import interruptible
 from hogdet.data.entries import make_sample
-from hogdet.data.files import IMAGE_SUFFIXES, list_files
+from hogdet.data.files import IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES, list_files
 from hogdet.data.images import read_header, read_image
 from hogdet.data.loading import Loader
+from hogdet.data.notes import some
 from hogdet.data.sample import Sample
 from hogdet.errors import HogdetError
 from hogdet.models import Model, load
@@ -25,9 +30,10 @@ from hogdet.models.checks import MAX_SCALE, MIN_SCALE
 from hogdet.ops.devices import choose_device
 from hogdet.ops.workers import ahead
 
-DRAWN = ".boxes"  # in the name of a drawn image, so that it never replaces a photo
 DEEPEST = 32  # folders
 AT_ONCE = 512  # files that are measured before they are scanned
+
+_NEGATIVE_NUMBER = re.compile(r"-(inf(inity)?|[\d.]+(e[+-]?\d+)?)", re.IGNORECASE)
 
 
 class Result(NamedTuple):
@@ -42,6 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("paths", nargs="+", type=Path, metavar="path", help="an image, or a folder at any depth")
     parser.add_argument("--out", type=Path, metavar="FOLDER", help="also draw the boxes on copies of the images")
     parser.add_argument("--coco", type=Path, metavar="FILE", help="also write COCO results")
+    parser.add_argument("--annotations", type=Path, metavar="FILE", help="a COCO file with the ids for --coco")
     parser.add_argument("--threshold", type=float, help="the least score, in place of the model's own")
     parser.add_argument("--max-scale", type=float, help="the largest magnification; raise it for smaller objects")
     parser.add_argument("--device", help="cpu, cuda or cuda:N; CUDA if there is one")
@@ -49,37 +56,59 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_intermixed_args(arguments)
+    options = _parser().parse_intermixed_args(
+        _with_negatives_attached(sys.argv[1:] if arguments is None else arguments)
+    )
     try:
         return _run(options)
-    except BrokenPipeError:  # whoever reads the output has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except (HogdetError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
 
 
+def _with_negatives_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse takes `-inf` and `-1e3` for options, unless `=` joins them to their own."""
+    attached: list[str] = []
+    for argument in arguments:
+        if attached and re.fullmatch(r"--[\w-]+", attached[-1]) and _NEGATIVE_NUMBER.fullmatch(argument):
+            attached[-1] += f"={argument}"
+        else:
+            attached.append(argument)
+    return attached
+
+
 def _run(options: argparse.Namespace) -> int:
-    model, paths = _model(options), _images(options.paths)
-    targets = dict(zip(paths, _drawn_names(paths, options.out), strict=True)) if options.out else {}
-    if options.coco:
-        _check_replaceable(options.coco)
-    results, failures = [], []
+    if options.annotations and not options.coco:
+        raise HogdetError("--annotations has no effect without --coco")
+    model = _model(options)
+    paths, drawn, unreadable = _images(options.paths)
+    coco = CocoResults(options.coco, paths, model, options.annotations) if options.coco else None
+    targets = drawings.targets(paths, options.out) if options.out else {}
+    notes = [f"passed over {len(drawn)} earlier drawings: {some(drawn)}"] if drawn else []
+    for note in notes + (coco.notes if coco else []):
+        print(f"note: {note}", file=sys.stderr)
+    failures = []
     with tqdm(total=len(paths), unit="image", leave=False, disable=None) as bar:
 
         def fail(message: str) -> None:
             failures.append(message)
             bar.write(f"error: {message}", sys.stderr)
-            bar.update()
 
+        if unreadable:
+            fail(f"{len(unreadable)} pictures are in formats that cannot be read; convert {some(unreadable)}")
         for result in _detect(model, paths, targets, fail):
-            bar.write(_as_json(result, model.classes), sys.stdout)
-            sys.stdout.flush()
-            results += [result] if options.coco else []
+            try:
+                bar.write(_as_json(result, model.classes), sys.stdout)
+                sys.stdout.flush()
+            except BrokenPipeError:  # whoever reads the output has had enough, but files are still wanted whole
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                if not (coco or targets):
+                    break
+            if coco:
+                coco.add(result.path, result.found)
             bar.update()
-    if options.coco:
-        _write_coco(options.coco, results, model.classes)
+    if coco:
+        coco.write()
     return 1 if failures else 0
 
 
@@ -96,30 +125,27 @@ def _model(options: argparse.Namespace) -> Model:
     return model
 
 
-def _images(paths: list[Path]) -> list[Path]:
+def _images(paths: list[Path]) -> tuple[list[Path], list[str], list[str]]:
+    """The images to scan, and what searches of folders passed over: our own drawings, and unreadable formats."""
     found: dict[str, Path] = {}
+    drawn, unreadable = [], []
     for path in paths:
         if not path.exists():
             raise HogdetError(f"{path}: no such file or folder")
-        files = list_files(path, IMAGE_SUFFIXES, DEEPEST) if path.is_dir() else [path]
-        for file in (file for file in files if file == path or not file.stem.endswith(DRAWN)):
-            found.setdefault(os.path.realpath(file), file)
+        files = list_files(path, IMAGE_SUFFIXES | OTHER_PICTURE_SUFFIXES, DEEPEST) if path.is_dir() else [path]
+        for file in files:
+            if file != path and drawings.is_drawing(file):
+                drawn.append(str(file))
+            elif file != path and file.suffix.lower() in OTHER_PICTURE_SUFFIXES:
+                unreadable.append(str(file))
+            else:
+                found.setdefault(os.path.realpath(file), file)
     if not found:
-        raise HogdetError(f"no images in {', '.join(map(str, paths))}")
-    return list(found.values())
-
-
-def _names(paths: Sequence[Path]) -> list[Path]:
-    """Each path from the deepest folder that holds them all."""
-    whole = [Path(os.path.abspath(path)) for path in paths]
-    top = os.path.commonpath([path.parent for path in whole]) if whole else ""
-    return [path.relative_to(top) for path in whole]
-
-
-def _drawn_names(paths: list[Path], out: Path) -> Iterator[Path]:
-    for name in _names(paths):
-        kept = name.suffix.lower() in (".jpg", ".jpeg", ".png")
-        yield out / name.parent / (f"{name.stem}{DRAWN}{name.suffix}" if kept else f"{name.name}{DRAWN}.png")
+        others = (
+            f", apart from drawings or unreadable formats: {some(unreadable + drawn)}" if unreadable + drawn else ""
+        )
+        raise HogdetError(f"no images in {', '.join(map(str, paths))}{others}")
+    return list(found.values()), drawn, unreadable
 
 
 def _detect(
@@ -149,8 +175,14 @@ def _detect(
             if (path := Path(samples[place].name)) not in damaged:
                 results.append(Result(path, samples[place].size, {name: t.cpu() for name, t in found.items()}))
                 if targets:
-                    _draw(image, results[-1], model.classes, targets[path])
+                    draw(image, results[-1])
         return results
+
+    def draw(image: Tensor, result: Result) -> None:
+        try:
+            drawings.draw(image, result.found, model.classes, targets[result.path])
+        except OSError as error:
+            fail(f"{result.path}: cannot write {targets[result.path]} ({error.strerror or error})")
 
     damaged: set[Path] = set()
     for start in range(0, len(paths), AT_ONCE):
@@ -170,32 +202,6 @@ def _as_json(result: Result, classes: list[str]) -> str:
     )
 
 
-def _draw(image: Tensor, result: Result, classes: list[str], target: Path) -> None:
-    from hogdet.plotting.drawing import draw_detections  # matplotlib is slow to import
-
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draw_detections(image, result.found, classes).save(target, quality=90, compress_level=1)
-
-
-def _check_replaceable(path: Path) -> None:
-    """Results are a JSON list. Anything else there, such as the annotations, was named by mistake."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab+") as file:
-        file.seek(0)
-        if file.read(1) not in (b"", b"["):
-            raise HogdetError(f"{path} holds something other than COCO results; choose another name")
-
-
-def _write_coco(path: Path, results: list[Result], classes: list[str]) -> None:
-    """If all images are named by numbers, as COCO's are, those are their ids. Otherwise their paths are."""
-    from hogdet.evaluation import write_coco
-
-    names = _names([result.path for result in results])
-    numbers = [int(name.stem) for name in names if name.stem.isdecimal()]
-    ids: Sequence[int | str] = numbers if len(set(numbers)) == len(names) else [name.as_posix() for name in names]
-    samples = [make_sample(str(id), torch.Tensor, result.size, [], id) for id, result in zip(ids, results, strict=True)]
-    write_coco(path, samples, [result.found for result in results], classes)
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    with interruptible():
+        sys.exit(main())

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -104,3 +105,111 @@ def test_it_starts_without_slow_imports_and_stops_quietly_for_a_closed_pipe(phot
         process.stdout.close()
     imported = (tmp_path / "errors").read_text()
     assert process.returncode == 0 and not any(name in imported for name in ("matplotlib", "hydra", "Traceback"))
+
+
+def test_a_negative_threshold_is_no_option(photos, trained, capsys):
+    counts = []
+    for threshold in ("-inf", "-1e0"):
+        assert main(["model.safetensors", "photos/7.png", "--threshold", threshold]) == 0
+        counts.append(len(lines(capsys)[0][0]["detections"]))
+    assert counts[0] > counts[1] > 0
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '[{"image": "a.jpg", "annotations": []}]',
+        '[{"id": 1, "image_id": 1, "category_id": 1, "bbox": [1, 1, 2, 2], "score": 1, "iscrowd": 0}]',
+        '["cat", "dog"]',
+        "[section]",
+    ],
+)
+def test_coco_replaces_only_results(photos, tmp_path, content):
+    (tmp_path / "labels.json").write_text(content)
+    assert main(["model.safetensors", "photos", "--coco", "labels.json"]) == 2
+    assert (tmp_path / "labels.json").read_text() == content
+
+
+def test_results_are_written_whole_or_not_at_all(photos, tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError(28, "No space left on device")
+
+    assert main(["model.safetensors", "photos/7.png", "--coco", "out/old.json"]) == 0
+    before = (tmp_path / "out/old.json").read_bytes()
+    monkeypatch.setattr(os, "fsync", fail)
+    assert [main(["model.safetensors", "photos", "--coco", f"out/{name}.json"]) for name in ("old", "new")] == [2, 2]
+    assert os.listdir("out") == ["old.json"] and (tmp_path / "out/old.json").read_bytes() == before
+
+
+def test_files_are_finished_after_the_pipe_has_closed(photos, tmp_path, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as closed:
+        monkeypatch.setattr(sys, "stdout", closed)
+        assert main(["model.safetensors", "photos", "--coco", "results.json", "--out", "out"]) == 0
+    assert len({row["image_id"] for row in json.loads((tmp_path / "results.json").read_text())}) == 3
+    assert len(list((tmp_path / "out").rglob("*.png"))) == 3
+
+
+def coco_ids(*arguments):
+    assert main([*arguments, "--coco", "results.json", "--threshold", "-3"]) == 0
+    with open("results.json") as file:
+        rows = json.load(file)
+    return {row["image_id"] for row in rows}, {row["category_id"] for row in rows}
+
+
+def test_category_ids_are_the_model_s_own(photos):
+    model = hogdet.load("model.safetensors")
+    model.info = {"merged": [{"category_ids": {"dog": 18}}, {"category_ids": {"robot": 0}}]}
+    hogdet.save(model, "model.safetensors")
+    assert coco_ids("model.safetensors", "photos")[1] == {0, 18}
+
+
+def test_annotations_give_the_ids(photos, tmp_path, capsys):
+    def annotate(names, classes):
+        images = [{"id": id, "file_name": name} for id, name in names.items()]
+        categories = [{"id": id, "name": name} for id, name in classes.items()]
+        (tmp_path / "truth.json").write_text(json.dumps({"images": images, "categories": categories}))
+        return ["model.safetensors", "photos", "--annotations", "truth.json"]
+
+    names = {70: "photos/7.png", "x": "C:\\data\\caf\xe9 1\\7.png", 9: "absent.png"}
+    assert coco_ids(*annotate(names, {5: "robot", 3: "dog", 1: "cat"})) == ({70, "x"}, {3, 5})
+    assert "1 images are not in truth.json" in capsys.readouterr().err
+    for images, classes, message in [
+        ({1: "7.png"}, {1: "dog"}, "image id 1 could be"),
+        ({1: "absent.png"}, {1: "dog"}, "lists none of these images"),
+        ({1: "8.jpg"}, {1: "cat"}, "no category called dog, robot"),
+    ]:
+        assert main([*annotate(images, classes), "--coco", "results.json"]) == 2 and message in capsys.readouterr().err
+    assert main(annotate(names, {})) == 2 and "without --coco" in capsys.readouterr().err
+
+
+def test_every_image_gets_a_drawing_of_its_own_and_none_is_replaced(photos, tmp_path, capsys):
+    names = ["a.jpg", "a.boxes.jpg", "b.bmp", "b.bmp.png", "c.avif", "d.jp2", "x" * 250 + ".png", "x" * 249 + "y.png"]
+    (folder := tmp_path / "more").mkdir()
+    for name in names:
+        Image.open("photos/7.png").resize((80, 64)).save(folder / name)
+    before = {name: (folder / name).read_bytes() for name in names}
+    for note in ("", "passed over 8 earlier drawings"):
+        assert main(["model.safetensors", "more", "--out", "more"]) == 0
+        found, errors = lines(capsys)
+        assert len(found) == 8 and len(os.listdir(folder)) == 16 and note in errors
+    assert before == {name: (folder / name).read_bytes() for name in names}
+
+    drawing = (folder / "b.bmp.boxes.png").read_bytes()
+    assert main(["model.safetensors", "more/b.bmp", "more/b.bmp.boxes.png", "--out", "more", "--threshold=-inf"]) == 0
+    assert (folder / "b.bmp.boxes.png").read_bytes() == drawing
+
+
+def test_a_drawing_that_cannot_be_written_does_not_stop_the_rest(photos, tmp_path, capsys):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/caf\xe9 1").write_text("a file where a folder should be")
+    assert main(["model.safetensors", "photos", "--out", "out"]) == 1
+    assert len(lines(capsys)[0]) == 3 and len(list((tmp_path / "out").glob("*.png"))) == 2
+
+
+def test_pictures_in_other_formats_are_reported(photos, tmp_path, capsys):
+    (tmp_path / "photos/phone.HEIC").write_bytes(b"")
+    assert main(["model.safetensors", "photos"]) == 1
+    found, errors = lines(capsys)
+    assert len(found) == 3 and "phone.HEIC" in errors
