@@ -17,6 +17,7 @@ class Reports:
     coco: bool = True
     det: bool = False
     tensorboard: bool = False
+    score_learned: bool = False
 
 
 @dataclass
@@ -33,8 +34,8 @@ class EvalConfig(Reports):
     seed: int | None = None
     device: str | None = None
     max_scale: float | None = None
-    cascade: bool = True
-    verifier: bool = True
+    cascade: bool | None = None
+    verifier: bool | None = None
 
 
 def _nodes(recipe: recipes.Recipe) -> dict[str, Any]:
@@ -54,4 +55,5 @@ def register() -> None:
             store.store(name, _nodes(recipe), group=group, package="stages")
     for name, family in FAMILIES.items():
         node = {"defaults": [{"override /recipe": family.recipe}], "model": name, **family.presets}
+        node["stages"] = _nodes(family.stages)
         store.store(name, node, group="model", package="_global_")

@@ -12,28 +12,44 @@ from hydra.errors import InstantiationException
 from hydra.types import RunMode
 from omegaconf import DictConfig, MissingMandatoryValue
 
+from hogdet.cli import overrides, records
 from hogdet.cli.scalars import to_tensorboard
 from hogdet.data import Splits, read_dataset
+from hogdet.data.datasets import dataset_folder
+from hogdet.data.recognition import recognise
 from hogdet.errors import HogdetError
+from hogdet.learning.effects import given_keys
 from hogdet.ops import ranks
 from hogdet.ops.devices import choose_device, least_busy
+from hogdet.storage import exclusive
 
 log = logging.getLogger(__name__)
 
+_SPLITS = "train", "val", "test"
+
 
 @contextmanager
-def job(config: DictConfig) -> Iterator[tuple[torch.device, Path]]:
-    """Yields the device and the output folder. What the user can put right ends the job in one line."""
+def job(config: DictConfig, schema: type) -> Iterator[tuple[torch.device, Path]]:
+    """Yields the device and the output folder, which no other job may use meanwhile.
+
+    What the user can put right ends the job in one line.
+    """
     try:
         with ExitStack() as stack:
+            overrides.check_keys(config, schema)
             hydra, device = HydraConfig.get(), choose_device(config.device)
             if hydra.mode == RunMode.MULTIRUN:
                 device = stack.enter_context(least_busy(device, Path(hydra.sweep.dir), hydra.job.num))
             device = stack.enter_context(ranks.joined(device))
+            if ranks.count() > 1 and ":" in (config.device or ""):
+                raise HogdetError(f"device={config.device}, but each process takes its own; set CUDA_VISIBLE_DEVICES")
             logging.getLogger("hogdet").setLevel(logging.NOTSET if ranks.is_first() else logging.WARNING)
             folder = ranks.from_first(Path(hydra.runtime.output_dir))
-            if config.tensorboard and ranks.is_first():
-                stack.enter_context(to_tensorboard(folder / "tensorboard"))
+            if ranks.is_first():
+                stack.enter_context(exclusive(folder))
+                stack.enter_context(records.recorded(config, folder))
+                if config.tensorboard:
+                    stack.enter_context(to_tensorboard(folder / "tensorboard"))
             yield device, folder
     except MissingMandatoryValue as error:
         raise SystemExit(f"error: {error.full_key}= is required") from None
@@ -44,7 +60,7 @@ def job(config: DictConfig) -> Iterator[tuple[torch.device, Path]]:
 
 
 def read_splits(config: DictConfig, **changes: Any) -> Splits:
-    splits = read_dataset(**{**config.dataset, **changes})
+    splits = read_dataset(**_dataset(config) | changes)
     log.info(
         "%s: %d training, %d validation and %d test images",
         splits.name,
@@ -53,3 +69,16 @@ def read_splits(config: DictConfig, **changes: Any) -> Splits:
     for note in splits.notes:
         log.info("  %s", note)
     return splits
+
+
+def _dataset(config: DictConfig) -> dict[str, Any]:
+    """`read_dataset`'s arguments. The scenes that are there by default give way to a `dataset.root`."""
+    arguments = {str(key): value for key, value in config.dataset.items()}
+    given = given_keys(overrides.typed())
+    if arguments["format"] != "synthetic" or arguments["root"] is None or "dataset" in given:
+        return arguments
+    root = dataset_folder(arguments["root"])
+    format = recognise(root, [str(arguments[role]) for role in _SPLITS])
+    log.info("%s is read as dataset=%s", root, format)
+    kept = {key: value for key, value in arguments.items() if key in _SPLITS or f"dataset.{key}" in given}
+    return {"format": format, "root": root} | kept

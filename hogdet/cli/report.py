@@ -8,6 +8,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from hogdet import evaluation, plotting
 from hogdet.data import Sample, Splits
+from hogdet.data.notes import some
 from hogdet.models import Detector, Model
 from hogdet.ops.workers import LARGE_PIXELS
 from hogdet.plotting.page import Page
@@ -37,6 +38,22 @@ def scored(metrics: Figures) -> list[tuple[str, Figures, Figures | None]]:
     plain = metrics.get("without_context")
     rows = [(name, own, plain and plain["classes"][name]) for name, own in metrics["classes"].items() if own["objects"]]
     return [*rows, ("mean", metrics, plain)] if len(rows) > 1 else rows
+
+
+def overlap_text(overlap: Figures | None) -> str:
+    """What there is to say about the images of a split that the model learned from, if anything."""
+    if overlap is None:
+        return "the model does not say which images it learned from, so any of these may be among them"
+    clauses = []
+    if overlap["images"]:
+        outcome = "are scored and inflate AP" if overlap["scored"] else "are left out of the figures"
+        names = some(overlap["names"])
+        clauses.append(
+            f"the model learned from {overlap['images']} of {overlap['of']} images ({names}), which {outcome}"
+        )
+    if not overlap["complete"]:
+        clauses.append("a model that was merged into this one does not say which images it learned from")
+    return "; ".join(clauses)
 
 
 def plot_split(
@@ -69,6 +86,9 @@ def write(model: Model, splits: Splits, metrics: Figures, config: DictConfig, fo
         page.table(
             ["class", "11-point AP on held-out training images"], ([n, f"{ap:.1f}"] for n, ap in held_out.items())
         )
+    for split, overlap in metrics["overlap"].items():
+        if text := overlap_text(overlap):
+            page.add("p", f"In the {split} split, {text}.")
     for split, heading in (("val", "Validation"), ("test", "Test")):
         if split in metrics:
             page.add("h2", f"{heading}: {metrics[split]['images']} images in {metrics[split]['detect_seconds']:.1f} s")

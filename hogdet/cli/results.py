@@ -12,6 +12,8 @@ from omegaconf import DictConfig
 from hogdet import evaluation
 from hogdet.cli import report
 from hogdet.data import Sample, Splits
+from hogdet.data.digests import Digester
+from hogdet.data.provenance import category_ids_of, knows_all_images, learned_category_ids, learned_images
 from hogdet.errors import HogdetError
 from hogdet.evaluation.running import detect, window_curves
 from hogdet.models import Detector, Model
@@ -21,10 +23,17 @@ from hogdet.storage import write_whole
 log = logging.getLogger(__name__)
 
 
-def check(model: Model, config: DictConfig) -> None:
+def check(model: Model, splits: Splits, config: DictConfig) -> None:
     """Refuse before any long work what `evaluate` could not do."""
-    if config.det and not isinstance(model, Detector):
+    if not config.det:
+        return
+    if not isinstance(model, Detector):
         raise HogdetError("det=true needs a score for every window, which only linear detectors have")
+    holding = [
+        [name in sample.labels for sample in split] for split in (splits.val, splits.test) for name in model.classes
+    ]
+    if not any(any(holds) and not all(holds) for holds in holding):
+        raise HogdetError("det=true needs a validation or test split that has images both with and without a class")
 
 
 def objective(metrics: dict[str, Any]) -> float | None:
@@ -36,11 +45,11 @@ def objective(metrics: dict[str, Any]) -> float | None:
 
 def evaluate(model: Model, splits: Splits, config: DictConfig, folder: Path, **known: Any) -> dict[str, Any]:
     """Score the validation and test splits. Write the report, and metrics.json with what is `known` already."""
-    check(model, config)
-    metrics = {"dataset": splits.name, "device": str(model.device), **known}
+    metrics = {"dataset": splits.name, "device": str(model.device), **known, "overlap": {}}
     for name, samples in {"val": splits.val, "test": splits.test}.items():
         if samples:
-            metrics[name] = _evaluate_split(model, splits, name, samples, config, folder / name)
+            figures, metrics["overlap"][name] = _evaluate_split(model, splits, name, samples, config, folder / name)
+            metrics |= {name: figures} if figures else {}
     if ranks.is_first():
         write_whole(folder / "metrics.json", json.dumps(metrics, indent=2).encode() + b"\n")
         report.write(model, splits, metrics, config, folder)
@@ -50,27 +59,60 @@ def evaluate(model: Model, splits: Splits, config: DictConfig, folder: Path, **k
 
 def _evaluate_split(
     model: Model, splits: Splits, name: str, samples: list[Sample], config: DictConfig, folder: Path
-) -> dict[str, Any]:
-    began, title, extra = time.perf_counter(), f"{splits.name} {name}", {}
+) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
+    """The split's figures, unless no image is left to score, and its overlap with the model's training images."""
+    title, digester, began = f"{splits.name} {name}", Digester(samples), time.perf_counter()
     context, model.context = model.context, None
-    detections, model.context = detect(model, samples), context
+    plain, model.context = detect(model, digester.samples), context
+    detections = plain
     if context:
-        extra["without_context"] = evaluation.score(samples, detections, model.classes, model.score_thresh).metrics()
         detections = [context(one, sample.size) for one, sample in zip(detections, samples, strict=True)]
-    seconds, found = time.perf_counter() - began, (samples, detections, model.classes)
+    seconds = time.perf_counter() - began
+    if ranks.is_first():
+        category_ids = category_ids_of(samples) or learned_category_ids(model.info)
+        evaluation.write_voc(folder, samples, detections, model.classes, split=name)
+        evaluation.write_coco(folder / "coco_results.json", samples, detections, model.classes, category_ids)
+
+    kept, overlap = _without_overlap(model, digester, config.score_learned, title)
+    if not kept:
+        return None, overlap
+    samples, detections, plain = [samples[n] for n in kept], [detections[n] for n in kept], [plain[n] for n in kept]
     curves = window_curves(model, samples) if config.det and isinstance(model, Detector) else {}
-    scores = evaluation.score(*found, model.score_thresh)
-    metrics = {**scores.metrics(), **extra, "detect_seconds": seconds}
+    scores = evaluation.score(samples, detections, model.classes, model.score_thresh)
+    metrics = {**scores.metrics(), "detect_seconds": seconds}
+    if context:
+        metrics["without_context"] = evaluation.score(samples, plain, model.classes, model.score_thresh).metrics()
     if ranks.is_first():
         _log(title, name, metrics)
         if config.coco:
-            metrics["coco"] = evaluation.coco_metrics(*found)
+            metrics["coco"] = evaluation.coco_metrics(samples, detections, model.classes)
         if curves:
             metrics["det"] = {label: evaluation.det_metrics(curve) for label, curve in curves.items()}
         report.plot_split(samples, detections, scores, curves, title, folder)
-        evaluation.write_voc(folder, *found, split=name)
-        evaluation.write_coco(folder / "coco_results.json", *found, splits.category_ids)
-    return metrics
+    return metrics, overlap
+
+
+def _without_overlap(
+    model: Model, digester: Digester, score_learned: bool, title: str
+) -> tuple[list[int], dict[str, Any] | None]:
+    """The numbers of the samples to score, and what metrics.json says of those that the model learned from."""
+    everything = list(range(len(digester.samples)))
+    learned = learned_images(model.info)
+    if learned is None:
+        log.info("%s: %s", title, report.overlap_text(None))
+        return everything, None
+    is_learned = [digest in learned for digest in digester.digests()]
+    names = [digester.samples[n].name for n in everything if is_learned[n]]
+    overlap = {
+        "images": len(names),
+        "of": len(everything),
+        "scored": score_learned,
+        "complete": knows_all_images(model.info),
+        "names": names,
+    }
+    if ranks.is_first() and (text := report.overlap_text(overlap)):
+        log.warning("%s: %s", title, text)
+    return [n for n in everything if score_learned or not is_learned[n]], overlap
 
 
 def _log(title: str, split: str, metrics: dict[str, Any]) -> None:

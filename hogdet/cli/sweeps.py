@@ -1,6 +1,7 @@
 """What Hydra calls around a sweep."""
 
 import csv
+import io
 import json
 import re
 from pathlib import Path
@@ -12,9 +13,11 @@ from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from hogdet.cli.overrides import note_swept
 from hogdet.cli.results import objective
+from hogdet.storage import write_whole
 
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+(e[+-]?\d+)?$)")  # what a spreadsheet would evaluate
+_FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]+(e[+-]?\d+)?$)")  # what a spreadsheet would evaluate
 
 
 class Maximise(Callback):
@@ -24,6 +27,13 @@ class Maximise(Callback):
         asked = any("hydra.sweeper.direction" in text for text in config.hydra.overrides.hydra)
         if "direction" in config.hydra.sweeper and not asked:
             config.hydra.sweeper.direction = "maximize"
+
+
+class Swept(Callback):
+    """A setting that one job of a sweep has no use for may be there for the others."""
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        note_swept(config)
 
 
 class Summary(Callback):
@@ -53,8 +63,9 @@ def summarise(folder: Path) -> list[list[str]]:
         table = [["job", *keys, "val_ap11", "test_ap11", "train_seconds", "detect_seconds"]]
         for job, some in zip(jobs, overrides, strict=True):
             table.append([job.relative_to(folder).as_posix(), *(some.get(key, "") for key in keys), *_figures(job)])
-        with (folder / "summary.csv").open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([f"'{text}" if _FORMULA.match(text) else text for text in row] for row in table)
+        file = io.StringIO()
+        csv.writer(file).writerows([f"'{text}" if _FORMULA.match(text) else text for text in row] for row in table)
+        write_whole(folder / "summary.csv", file.getvalue().encode(errors="backslashreplace"))
     return table
 
 

@@ -1,23 +1,23 @@
 """`hogdet-train`, which is `python train.py`."""
 
 import logging
-import time
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import hydra
 import torch
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from hogdet import plotting
-from hogdet.cli import jobs, results
-from hogdet.cli.config import register
+from hogdet.cli import jobs, overrides, records, results
+from hogdet.cli.config import TrainConfig, register
+from hogdet.errors import HogdetError
 from hogdet.learning import Settings
+from hogdet.learning.effects import Stages, check_recipe, given_keys, idle_settings
+from hogdet.learning.families import settings_from
 from hogdet.learning.planning import Plan, plan
 from hogdet.learning.training import train
 from hogdet.ops import ranks
-from hogdet.ops.devices import peak_memory
 
 log = logging.getLogger(__name__)
 register()
@@ -25,26 +25,55 @@ register()
 
 def run(config: DictConfig) -> float | None:
     """Train and evaluate. Returns the 11-point AP on the validation split, or else on held-out training images."""
-    with jobs.job(config) as (device, folder):
-        began, names = time.perf_counter(), [field.name for field in fields(Settings)]
-        values = OmegaConf.to_container(OmegaConf.masked_copy(config, names), resolve=True)
-        settings = Settings(**values)  # type: ignore[arg-type]
-        settings.device = str(device)
-        stages = [hydra.utils.instantiate(node, _convert_="all") for node in config.stages.values() if node]
+    with jobs.job(config, TrainConfig) as (device, folder):
+        cost = records.Cost(folder, device)
+        settings = _settings(config, device)
+        stages = _stages(config)
         splits = jobs.read_splits(config, seed=config.seed)
         planned = plan(splits.train, settings)
+        check_recipe(planned, stages)
+        overrides.refuse_idle(idle_settings(planned, stages, _chosen_keys(settings)))
+        results.check(planned.model, splits, config)
         for line in planned.report():
             log.info("%s", line)
         if config.dry_run:
             _show_samples(planned, folder / "samples.png", splits.name)
             return None
-        results.check(planned.model, config)
-        overrides = [text for text in HydraConfig.get().overrides.task if not text.startswith("dataset.root")]
-        model = train(planned, stages, folder, dataset=splits.name, overrides=overrides, seed=config.seed)
-        seconds, held_out = time.perf_counter() - began, model.info.get("held_out_ap11", {})
-        log.info("trained in %.0f s", seconds)
-        known = {"train_seconds": seconds, "peak_memory_gb": peak_memory(device) / 1e9, "held_out_ap11": held_out}
+        info = {"dataset": splits.name, "overrides": overrides.shareable(), "seed": config.seed}
+        model = train(planned, list(stages.values()), folder, cost.update, **info)
+        if "train_seconds" in cost.figures:
+            log.info("trained in %.0f s", cost.figures["train_seconds"])
+        known = {**cost.figures, "held_out_ap11": model.info.get("held_out_ap11", {})}
         return results.objective(results.evaluate(model, splits, config, folder, **known))
+
+
+def _settings(config: DictConfig, device: torch.device) -> Settings:
+    names = [field.name for field in fields(Settings)]
+    values = OmegaConf.to_container(OmegaConf.masked_copy(config, names), resolve=True)
+    settings = Settings(**values)  # type: ignore[arg-type]
+    settings.device = str(device)
+    return settings
+
+
+def _stages(config: DictConfig) -> Stages:
+    overrides.check_methods(config)
+    stages = {}
+    for name, node in config.stages.items():
+        if not node:
+            continue
+        if not isinstance(node, DictConfig):
+            raise HogdetError(f"stages.{name}={node}: a stage takes options or null; see recipe=, method= and rescore=")
+        if "_target_" not in node:
+            raise HogdetError(f"stages.{name} has options, but this recipe has no such stage")
+        stages[name] = hydra.utils.instantiate(node, _convert_="all")
+    return stages
+
+
+def _chosen_keys(settings: Settings) -> list[str]:
+    """What was typed, and what an experiment has changed."""
+    defaults = asdict(settings_from({"model": settings.model}))
+    changed = {name: value for name, value in asdict(settings).items() if value != defaults[name]}
+    return list(dict.fromkeys(given_keys(overrides.typed()) + given_keys(changed)))
 
 
 def _show_samples(planned: Plan, path: Path, title: str) -> None:

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from hydra import compose, initialize_config_dir
-from hydra.core.hydra_config import HydraConfig
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import hogdet
@@ -22,20 +20,6 @@ SMALL = ["dataset.train_images=24", "dataset.test_images=8", "cache_size=1500", 
 
 def command(script, folder, *overrides):
     return [sys.executable, str(ROOT / script), f"hydra.run.dir={folder}", *overrides]
-
-
-@pytest.fixture
-def call(tmp_path):
-    """Runs a command's main function in this process."""
-
-    def run(module, *overrides, folder=tmp_path):
-        with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
-            name = "train" if module is train else "eval"
-            config = compose(name, [*overrides, f"hydra.runtime.output_dir={folder}"], return_hydra_config=True)
-        HydraConfig.instance().set_config(config)
-        return module.run(config)
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +126,7 @@ def test_sweepers_get_the_validation_ap_and_never_the_test_ap(call, tmp_path):
 
 def test_a_dry_run_stops_at_a_sheet_of_samples(call, tmp_path):
     assert call(train, *SMALL, "dry_run=true") is None
-    assert os.listdir(tmp_path) == ["samples.png"]
+    assert sorted(os.listdir(tmp_path)) == [".hydra", "samples.png"]
 
 
 @pytest.mark.parametrize("experiment", sorted(path.stem for path in (ROOT / "conf" / "experiment").glob("*.yaml")))
