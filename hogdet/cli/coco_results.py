@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ from hogdet.errors import HogdetError
 from hogdet.models import Model
 
 Id = int | str
+T = TypeVar("T")
 
 _FIELDS = {"image_id", "category_id", "bbox", "score"}
 
@@ -97,10 +99,10 @@ def _listed_ids(images: Sequence[Path], listed: list[tuple[str, Id]], annotation
     for image in images:
         entries = [(_likeness(image, parts), id) for parts, id in by_stem[stem_key(image.name)]]
         for id in _best(entries, f"{image} could be the image with id"):
-            claims[id].append((max(likeness for likeness, _ in entries), str(image)))
+            claims[id].append((max(likeness for likeness, _ in entries), image))
     if not claims:
         raise HogdetError(f"{annotations} lists none of these images")
-    return {Path(image): id for id, rivals in claims.items() for image in _best(rivals, f"image id {id} could be")}
+    return {image: id for id, rivals in claims.items() for image in _best(rivals, f"image id {id} could be")}
 
 
 def _likeness(image: Path, parts: list[str]) -> tuple[int, bool]:
@@ -110,7 +112,7 @@ def _likeness(image: Path, parts: list[str]) -> tuple[int, bool]:
     return len(shared), tidy(image.name) == tidy(parts[-1])
 
 
-def _best(rated: Sequence[tuple[tuple[int, bool], Id]], doubt: str) -> list[Id]:
+def _best(rated: Sequence[tuple[tuple[int, bool], T]], doubt: str) -> list[T]:
     """The one with the highest rating, if there is any."""
     highest = max((rating for rating, _ in rated), default=None)
     best = list(dict.fromkeys(item for rating, item in rated if rating == highest))

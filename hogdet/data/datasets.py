@@ -72,10 +72,11 @@ def dataset_folder(root: str | os.PathLike[str] | None) -> Path:
 
 def _check_choices(**choices: Choice) -> None:
     for role, choice in choices.items():
-        number = isinstance(choice, int | float) and choice is not False
         if choice is True or choice == "" or isinstance(choice, Collection) != isinstance(choice, str):
             raise HogdetError(f"{role}={choice}: give one split's name or file, or false to skip the split.")
-        if role == "train" and number and not choice >= 1:  # a year may name a split
+        if (
+            role == "train" and isinstance(choice, int | float) and choice is not False and choice < 1
+        ):  # a year may name a split
             raise HogdetError(f"train={choice}: only val and test can be fractions.")
 
 

@@ -27,7 +27,7 @@ def recognise(root: Path, named: Iterable[str] = ()) -> str:
 def _formats_in(root: Path) -> list[str]:
     near = [root, *list_folders(root)]
     below = [child for folder in near[1:] for child in list_folders(folder)]
-    annotated = [found for folder in near + below if (found := subfolder(folder, "Annotations", "Annotation"))]
+    annotated = [child for folder in near + below if (child := subfolder(folder, "Annotations", "Annotation"))]
     if any(folder.parent.name.lower() in ("train", "test") and subfolder(folder.parent, "pos") for folder in annotated):
         return ["inria"]
     folders = near + annotated
