@@ -15,7 +15,7 @@ from hogdet.models.hough import Hough
 from hogdet.models.viola_jones import ViolaJones
 from hogdet.ops.cascades import corners
 from hogdet.ops.devices import host_by_default
-from hogdet.ops.filters import REACH
+from hogdet.ops.filters import MAX_DISPLACEMENT
 from hogdet.plotting.figures import colour, panels, save, shorten, show_image
 from hogdet.plotting.glyphs import SIDE, glyphs
 
@@ -80,7 +80,7 @@ def _parts(model: Detector, component: Component, sign: int) -> list[tuple[str, 
     if (parts := component.parts) is None:
         return []
     height, width = (SIDE * side for side in parts.filters.shape[1:3])
-    dy, dx = (torch.linspace(-REACH, REACH, side) for side in (height, width))
+    dy, dx = (torch.linspace(-MAX_DISPLACEMENT, MAX_DISPLACEMENT, side) for side in (height, width))
     pictures: dict[str, Tensor] = {}
     for (y, x), cells, (a, b, c, d) in zip(
         (SIDE * parts.anchors).tolist(), parts.filters, parts.costs.tolist(), strict=True
