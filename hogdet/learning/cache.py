@@ -15,7 +15,7 @@ class Cache:
     """Preallocated slots for examples, which are never moved. Their bookkeeping stays on the host.
 
     Attributes:
-        rows, extras: The training vectors, as `Scan.vectors` gives them.
+        rows, extras: The training vectors, as `vectors` gives them. Only these are on the device.
         signs: +1 for a positive, -1 for a negative, and 0 for a free slot.
         duals: Each example's dual value at the last solve, which starts the next.
     """
@@ -24,7 +24,8 @@ class Cache:
         (width, extras), slots, like = component.vector_sizes(), negatives + positives, component.root
         self.capacity = negatives
         self.rows = like.new_empty(slots, width, dtype=torch.uint8)
-        self.extras, self.duals = like.new_zeros(slots, extras), like.new_zeros(slots)
+        self.extras = like.new_zeros(slots, extras)
+        self.duals = torch.zeros(slots)
         self.keys = torch.zeros(slots, MOVES + component.part_count, dtype=torch.int32)
         self.signs = torch.zeros(slots, dtype=torch.int8)
 
@@ -52,8 +53,12 @@ class Cache:
         return F.pad(slots, (0, count - len(slots)), value=-1)
 
     def put(self, slots: Tensor, keys: Tensor, rows: Tensor, extras: Tensor) -> None:
-        if not (fit := slots >= 0).all():
-            slots, keys, rows, extras = slots[fit], keys[fit], rows[fit], extras[fit]
+        """Fill claimed slots in place. `slots` and `keys` are on the host, and `rows` and `extras` on the device."""
+        if (slots < 0).any():
+            fit = (slots >= 0).nonzero()[:, 0]
+            slots, keys = slots[fit], keys[fit]
+            fit = upload(fit, rows.device)
+            rows, extras = rows[fit], extras[fit]
         self.keys[slots], index = keys, upload(slots, rows.device)
         # Eight bytes at a time is several times faster on a CPU.
         self.rows.view(torch.int64).index_copy_(0, index, rows.view(torch.int64))
@@ -62,10 +67,10 @@ class Cache:
     def prune(self, scores: Tensor) -> None:
         """Given the used slots' scores, keep the margin violators and the next hardest negatives up to half full.
 
-        A quarter of the cache is freed in any case, so that mining can go on.
+        A quarter of the cache is freed in any case, so that mining can go on. The scores are on the host.
         """
         slots = self.used()
         negative = self.signs[slots] < 0
-        scores, order = scores.cpu()[negative].sort(descending=True, stable=True)
+        scores, order = scores[negative].sort(descending=True, stable=True)
         kept = min(max(int((scores > -1.01).sum()), self.capacity // 2), self.capacity * 3 // 4)
         self.signs[slots[negative][order[kept:]]] = 0

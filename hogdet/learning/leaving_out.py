@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from hogdet.learning.cache import SAMPLE
-from hogdet.learning.fitting import COARSE_TOL, problem_of, root_responses, solution_of
-from hogdet.learning.solvers.hinge import Problem
+from hogdet.learning.fitting import COARSE_TOL, problem_of, root_responses, solutions_of
+from hogdet.learning.solvers.problem import Problem
 from hogdet.learning.state import State
 from hogdet.models import Detector
+from hogdet.ops.transfers import upload
 
 SPARE = 1.1  # times the negatives that are needed
 
@@ -23,12 +24,13 @@ def solved_without(state: State, left_out: list[int], factors: Sequence[float], 
     """A detector solved without some samples. It repeats the classes for each factor, so one scan serves all."""
     model, twins = state.model, []
     unseen = torch.isin(torch.tensor(state.origins), torch.tensor(left_out))
-    for component in model.components:
+    components, problems = list(model.components), []
+    for component in components:
         cache, problem = state.caches[component], problem_of(state, component)
-        problem = problem.only(~unseen[cache.keys[cache.used(), SAMPLE]])
-        problem = _balanced(problem, cache.duals[problem.index] / state.C[component.label])
-        C = [factor * state.C[component.label] for factor in factors]
-        solution = solution_of(state, component, problem, C, COARSE_TOL / 3)
+        problem = problem.only(~unseen[cache.keys[problem.index, SAMPLE]])
+        problems.append(_balanced(problem, cache.duals[problem.index] / state.C[component.label]))
+    solutions = solutions_of(state, components, problems, factors, COARSE_TOL / 3)
+    for component, problem, solution in zip(components, problems, solutions, strict=True):
         for k in range(len(factors)):
             twins.append(twin := copy.deepcopy(component))
             twin.set_weights(solution.weights[k], solution.biases[k])
@@ -39,14 +41,15 @@ def solved_without(state: State, left_out: list[int], factors: Sequence[float], 
                 state.rescoring(state, twin, problem)
             twin.label += k * len(model.classes)
     categories = model.categories * len(factors)
-    return Detector(model.features, categories, twins, model.part_features, interval or model.interval).to(model.device)
+    solved = Detector(model.features, categories, twins, model.part_features, interval or model.interval)
+    return solved._apply(lambda tensor: upload(tensor, model.device))  # `to` would wait for the device
 
 
-def _balanced(problem: Problem, pulls: Tensor) -> Problem:
-    """Make the negatives count for more if they could not hold down positives that pull this hard, in units of C.
+def _balanced(problem: Problem, duals: Tensor) -> Problem:
+    """Make the negatives count for more if they could not hold down positives whose duals are these, in units of C.
 
     The cache of a class with thousands of hard objects may have no negative to spare, and then the bias runs away.
     """
-    negative = problem.signs < 0
-    factor = (SPARE * pulls[~negative].sum() / negative.sum().clamp(min=1)).clamp(min=1)
-    return replace(problem, importance=problem.importance.where(~negative, factor))
+    negative = problem.targets < 0
+    factor = (SPARE * duals[~negative].sum() / negative.sum().clamp(min=1)).clamp(min=1)
+    return replace(problem, sample_weight=problem.sample_weight.where(~negative, factor))

@@ -1,23 +1,23 @@
 """Filters in which most weights are zero (thesis 5.1.2)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.errors import HogdetError
 from hogdet.learning.boosting import select_features
 from hogdet.learning.fitting import Method
-from hogdet.learning.solvers.hinge import Margins, Problem, Solution, solve
-from hogdet.learning.state import plain_svm
-from hogdet.models import Component
+from hogdet.learning.solvers.hinge import plain_svm
+from hogdet.learning.solvers.lasso import LOSSES, fista
+from hogdet.learning.solvers.problem import Problem, Solution, WarmStart
 from hogdet.ops.rows import row_sums
 from hogdet.ops.tallies import LEVELS
+from hogdet.ops.transfers import upload
 
 BOOSTED, BOOST_REUSE = 1500, 50  # examples of each sign, and rounds between looks at all features
-LOGISTIC_SLOPE = 4.0  # makes the logistic loss nearly vanish at the margin, where mining stops
 
 
 @dataclass
@@ -37,28 +37,44 @@ class Truncate(Method):
         if max(self.root_share, self.part_share) > 1:
             raise HogdetError("root_share and part_share must be at most 1")
 
-    def solve(self, component: Component, problem: Problem, C: Tensor, duals: Tensor, tolerance: float) -> Solution:
-        columns, weights = component.filter_columns(), component.weights()
-        shares = [self.root_share] + [self.part_share] * component.part_count
-        quotas = [math.ceil(share * size) for share, size in zip(shares, _live_counts(problem, columns), strict=True)]
+    def solve(self, problems: Sequence[Problem], C: Tensor, starts: Sequence[WarmStart], tol: float) -> list[Solution]:
+        quotas, settled = zip(*map(self._quotas, problems, starts), strict=True)
         # A filter that is already sparse keeps its weights. New and dense ones get theirs from a dense solution.
-        settled = [
-            not self.iterative and 0 < int(weights[some].count_nonzero()) <= quota
-            for some, quota in zip(columns, quotas, strict=True)
-        ]
-        merits = weights if all(settled) else self.merits(component, problem, quotas, C[:1], duals, tolerance)
-        mask = torch.ones_like(weights)
-        for some, quota, keep in zip(columns, quotas, settled, strict=True):
-            sizes = merits[some]
-            mask[some] = weights[some] != 0 if keep else sizes > sizes.topk(min(quota + 1, len(sizes))).values[-1]
-        masked = replace(problem, project=lambda vectors: problem.project(vectors) * mask)
-        return solve(masked, C, weights, component.bias, duals, tolerance)
+        merits = {}
+        if places := [place for place, filters in enumerate(settled) if not all(filters)]:
+            some = [problems[p] for p in places], [starts[p] for p in places], [quotas[p] for p in places]
+            merits = dict(zip(places, self.merits(*some, C[places, :1], tol), strict=True))
+        masked = []
+        for place, (problem, start) in enumerate(zip(problems, starts, strict=True)):
+            mask = torch.ones_like(start.weights, dtype=torch.bool)
+            for columns, quota, keep in zip(problem.filters, quotas[place], settled[place], strict=True):
+                mask[columns] = start.weights[columns] != 0 if keep else _largest(merits[place][columns], quota)
+            masked.append(replace(problem, mask=mask))
+        return plain_svm(masked, C, starts, tol)
+
+    def _quotas(self, problem: Problem, start: WarmStart) -> tuple[list[int], list[bool]]:
+        """How many weights each filter may have, and whether it keeps those that it has.
+
+        The shares are of the features that ever occur. The others, such as padding, could have no weight anyway.
+        """
+        index = upload(problem.index, problem.device)
+        totals = row_sums(problem.rows, index, problem.extras.new_ones(1, len(index)))[0]
+        both = torch.stack([totals, start.weights[: len(totals)]])
+        live, used = torch.stack([both[:, columns].count_nonzero(1) for columns in problem.filters], 1).tolist()
+        shares = [self.root_share] + [self.part_share] * (len(live) - 1)
+        quotas = [math.ceil(share * count) for share, count in zip(shares, live, strict=True)]
+        return quotas, [not self.iterative and 0 < count <= quota for count, quota in zip(used, quotas, strict=True)]
 
     def merits(
-        self, component: Component, problem: Problem, quotas: list[int], C: Tensor, duals: Tensor, tolerance: float
-    ) -> Tensor:
-        """How much each weight deserves to stay, given how many of each filter's will."""
-        return plain_svm(component, problem, C, duals, tolerance).weights[0].abs()
+        self, problems: list[Problem], starts: list[WarmStart], quotas: list[list[int]], C: Tensor, tol: float
+    ) -> list[Tensor]:
+        """`[D + E]` how much each of a problem's weights deserves to stay, given how many of each filter's will."""
+        return [solution.weights[0].abs() for solution in plain_svm(problems, C, starts, tol)]
+
+
+def _largest(values: Tensor, count: int) -> Tensor:
+    """A mask of at most `count` values. Equals, such as a weight and its mirror image, stay or go together."""
+    return values > values.topk(min(count + 1, len(values))).values[-1]
 
 
 @dataclass
@@ -69,26 +85,24 @@ class BoostFeatures(Truncate):
     part_share: float = 0.1
 
     def merits(
-        self, component: Component, problem: Problem, quotas: list[int], C: Tensor, duals: Tensor, tolerance: float
-    ) -> Tensor:
-        hardness = problem.scores(component.weights()[None], component.bias[None])[0]
-        good, bad = problem.index[problem.signs > 0], problem.index[problem.signs < 0]
-        good, bad = good[:BOOSTED], bad[hardness[problem.signs < 0].argsort(descending=True, stable=True)[:BOOSTED]]
-        rows, merits = problem.rows[torch.cat([good, bad])], torch.zeros_like(component.weights())
-        partners = torch.arange(len(merits), device=merits.device)
-        if component.symmetry == "folded":  # a weight can stay only with its mirror image
-            partners = (problem.project(partners[None].double()) * 2)[0].round().long() - partners
-        for columns, quota in zip(component.filter_columns(), quotas, strict=True):
-            levels = (rows[:, columns] // (256 // LEVELS)).T.contiguous()
-            chosen = columns.start + select_features(levels, len(good), quota, BOOST_REUSE)
-            merits[chosen] = 1 / torch.arange(1, len(chosen) + 1, device=merits.device)
-        return merits.maximum(merits[partners])
+        self, problems: list[Problem], starts: list[WarmStart], quotas: list[list[int]], C: Tensor, tol: float
+    ) -> list[Tensor]:
+        return list(map(_boosted_merits, problems, starts, quotas))
 
 
-def _live_counts(problem: Problem, columns: list[slice]) -> list[int]:
-    """How many features of each filter ever occur. The others, such as padding, could have no weight anyway."""
-    live = row_sums(problem.rows, problem.index, torch.ones_like(problem.signs)[None])[0] > 0
-    return [int(live[some].sum()) for some in columns]
+def _boosted_merits(problem: Problem, start: WarmStart, quotas: list[int]) -> Tensor:
+    """`[D + E]` one over each feature's place in the order in which boosting picks them, or zero."""
+    positives, negatives = problem.index[problem.targets > 0][:BOOSTED], problem.only(problem.targets < 0)
+    hardness = negatives.scores(start.weights[None], start.bias[None])[0]
+    hardest = upload(negatives.index, problem.device)[hardness.argsort(descending=True, stable=True)[:BOOSTED]]
+    rows = problem.rows[torch.cat([upload(positives, problem.device), hardest])]
+    merits = torch.zeros_like(start.weights)
+    for columns, quota in zip(problem.filters, quotas, strict=True):
+        levels = (rows[:, columns] // (256 // LEVELS)).T.contiguous()
+        chosen = columns.start + select_features(levels, len(positives), quota, BOOST_REUSE)
+        merits[chosen] = 1 / torch.arange(1, len(chosen) + 1, device=merits.device)
+    # A weight can stay only with its mirror image.
+    return merits if problem.mirror is None else merits.maximum(merits[problem.mirror[0]])
 
 
 @dataclass
@@ -101,42 +115,8 @@ class L1(Method):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.loss not in ("squared_hinge", "logistic"):
+        if self.loss not in LOSSES:
             raise HogdetError(f"loss={self.loss} is not squared_hinge or logistic")
 
-    def _loss(self, slack: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss, and its slope, at one minus the margin."""
-        if self.loss == "logistic":
-            odds = LOGISTIC_SLOPE * (slack - 1)
-            return F.softplus(odds), LOGISTIC_SLOPE * odds.sigmoid()
-        return slack.relu().square(), 2 * slack.relu()
-
-    def solve(self, component: Component, problem: Problem, C: Tensor, duals: Tensor, tolerance: float) -> Solution:
-        margins, costs, width = Margins(problem), C[:, None] * problem.importance, problem.rows.shape[1]
-        everything = torch.arange(len(problem.index), device=C.device)
-        floors = F.pad(problem.floors * problem.ridge.sqrt(), (0, 1), value=-math.inf)
-
-        def smooth(parameters: Tensor, slack: Tensor) -> Tensor:
-            return (costs * self._loss(slack)[0]).sum(1) + parameters[:, width:-1].square().sum(1) / 2
-
-        best = ahead = margins.parameters(component.weights().expand(len(C), -1), component.bias.expand(len(C)))
-        slack = slack_ahead = 1 - margins(best, everything)
-        rate = 1.0
-        for step in range(self.steps):
-            gradient = -margins.transposed(costs * self._loss(slack_ahead)[1], everything)
-            gradient[:, width:-1] += ahead[:, width:-1]
-            for _ in range(30):  # shorten the step until the quadratic bound holds
-                moved = ahead - rate * gradient
-                new = torch.cat(
-                    [F.softshrink(moved[:, :width], rate * self.strength), moved[:, width:].maximum(floors)], 1
-                )
-                new_slack, change = 1 - margins(new, everything), new - ahead
-                bound = smooth(ahead, slack_ahead) + (change * (gradient + change / (2 * rate))).sum(1)
-                if (smooth(new, new_slack) <= bound * (1 + 1e-5)).all():
-                    break
-                rate /= 2
-            momentum = step / (step + 3)
-            ahead, slack_ahead = new + momentum * (new - best), new_slack + momentum * (new_slack - slack)
-            best, slack, rate = new, new_slack, rate * 1.05
-        objectives = smooth(best, slack) + self.strength * best[:, :width].abs().sum(1)
-        return Solution(*margins.weights(best), costs * (slack > 0), (1 - slack) * problem.signs, objectives)
+    def solve(self, problems: Sequence[Problem], C: Tensor, starts: Sequence[WarmStart], tol: float) -> list[Solution]:
+        return fista(problems, C, starts, tol, LOSSES[self.loss], self.strength, self.steps)

@@ -15,15 +15,11 @@ from hogdet.errors import HogdetError
 from hogdet.learning.cache import Cache
 from hogdet.learning.copies import copies_for
 from hogdet.learning.settings import Settings
-from hogdet.learning.solvers.hinge import Problem, Solution, solve
+from hogdet.learning.solvers.hinge import plain_svm
+from hogdet.learning.solvers.problem import Problem, Solver
 from hogdet.models import Component, Detector, Model
 
 R = TypeVar("R")
-Solver = Callable[[Component, Problem, Tensor, Tensor, float], Solution]
-
-
-def plain_svm(component: Component, problem: Problem, C: Tensor, duals: Tensor, tolerance: float) -> Solution:
-    return solve(problem, C, component.weights(), component.bias, duals, tolerance)
 
 
 @dataclass

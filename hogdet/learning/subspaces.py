@@ -1,26 +1,28 @@
 """Solving in a few directions of each filter's features (thesis 5.1.1)."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.learning.fitting import Method
-from hogdet.learning.solvers.hinge import Problem, Solution, solve
-from hogdet.models import Component
+from hogdet.learning.solvers.hinge import plain_svm
+from hogdet.learning.solvers.problem import Problem, Solution, WarmStart
 from hogdet.ops.rows import row_products, row_sums
+from hogdet.ops.transfers import upload
 
 
 class Centred:
     """Some columns of a problem's features, less their mean, as a matrix that is only multiplied."""
 
     def __init__(self, problem: Problem, columns: slice = slice(None)) -> None:
-        self._rows, self._index = problem.rows, problem.index
+        self._rows, self._index, count = problem.rows, upload(problem.index, problem.device), len(problem.index)
         if problem.rows[:0, columns].shape[1] < problem.rows.shape[1]:
-            self._rows = problem.rows[:, columns][problem.index]
-            self._index = torch.arange(len(problem.index), device=problem.index.device)
-        self.mean = row_sums(self._rows, self._index, torch.ones_like(problem.signs)[None])[0] / len(self._index)
+            self._rows = problem.rows[:, columns][self._index]
+            self._index = torch.arange(count, device=problem.device)
+        self.mean = row_sums(self._rows, self._index, problem.extras.new_ones(1, count))[0] / count
 
     def times(self, directions: Tensor) -> Tensor:
         """`[K, n]` projections on `[K, D]` directions."""
@@ -52,45 +54,54 @@ class _Subspace(Method):
 
     dimensions: int = 30
 
-    def directions(self, matrix: Centred, signs: Tensor, count: int) -> Tensor:
+    def directions(self, matrix: Centred, targets: Tensor, count: int) -> Tensor:
         raise NotImplementedError
 
-    def solve(self, component: Component, problem: Problem, C: Tensor, duals: Tensor, tolerance: float) -> Solution:
-        extras = problem.extras.shape[1]
-        bases, projections = [], []
-        for columns in component.filter_columns():
+    def solve(self, problems: Sequence[Problem], C: Tensor, starts: Sequence[WarmStart], tol: float) -> list[Solution]:
+        bases, reduced = zip(*map(self._reduce, problems), strict=True)
+        starts = [start._replace(weights=basis @ start.weights) for start, basis in zip(starts, bases, strict=True)]
+        solutions = []
+        for problem, basis, found in zip(problems, bases, plain_svm(reduced, C, starts, tol), strict=True):
+            weights = problem.project(found.weights @ basis)
+            solutions.append(found._replace(weights=weights, scores=problem.scores(weights, found.biases)))
+        return solutions
+
+    def _reduce(self, problem: Problem) -> tuple[Tensor, Problem]:
+        """An orthonormal `[R, D + E]` basis, and the problem of the R coordinates in it, which has only floats."""
+        targets, count = upload(problem.targets, problem.device), len(problem.index)
+        bases, coordinates = [], []
+        for columns in problem.filters:
             matrix = Centred(problem, columns)
-            count = min(self.dimensions, len(problem.index) - 1, len(matrix.mean))
-            bases.append(self.directions(matrix, problem.signs, count))
-            projections.append(matrix.times(bases[-1]).T + bases[-1] @ matrix.mean)
-        basis = torch.block_diag(*bases, torch.eye(extras, device=C.device))
-        reduced = replace(
-            problem,
-            rows=problem.rows[:, :0],
-            project=lambda weights: weights,
-            extras=torch.cat([*projections, problem.extras], 1),
-            ridge=F.pad(problem.ridge, (len(basis) - extras, 0), value=1),
-            floors=F.pad(problem.floors, (len(basis) - extras, 0), value=-torch.inf),
+            bases.append(self.directions(matrix, targets, min(self.dimensions, count - 1, len(matrix.mean))))
+            coordinates.append(matrix.times(bases[-1]).T + bases[-1] @ matrix.mean)
+        added = sum(map(len, bases))
+        reduced = Problem(
+            problem.rows.new_empty(count, 0),
+            torch.cat([*coordinates, problem.extras[upload(problem.index, problem.device)]], 1),
+            torch.arange(count),
+            problem.targets,
+            problem.sample_weight,
+            F.pad(problem.l2_weights, (added, 0), value=1),
+            F.pad(problem.lower_bounds, (added, 0), value=-torch.inf),
         )
-        found = solve(reduced, C, basis @ component.weights(), component.bias, duals, tolerance)
-        weights = problem.project(found.weights @ basis)
-        return found._replace(weights=weights, scores=problem.scores(weights, found.biases))
+        return torch.block_diag(*bases, torch.eye(problem.extras.shape[1], device=problem.device)), reduced
 
 
 @dataclass
 class PLS(_Subspace):
     """The directions that partial least squares finds for the labels."""
 
-    def directions(self, matrix: Centred, signs: Tensor, count: int) -> Tensor:
-        return simpls(matrix, signs, count)[1]
+    def directions(self, matrix: Centred, targets: Tensor, count: int) -> Tensor:
+        return simpls(matrix, targets, count)[1]
 
 
 @dataclass
 class PCA(_Subspace):
     """The directions of most variance, as a baseline."""
 
-    def directions(self, matrix: Centred, signs: Tensor, count: int) -> Tensor:
-        factors = torch.randn(count, len(signs), generator=torch.Generator().manual_seed(0)).to(signs)
+    def directions(self, matrix: Centred, targets: Tensor, count: int) -> Tensor:
+        factors = torch.randn(count, len(targets), generator=torch.Generator().manual_seed(0))
+        factors = upload(factors, targets.device)
         for _ in range(3):
             directions = torch.linalg.qr(matrix.weighted(factors).T).Q.T
             factors = matrix.times(directions)

@@ -19,7 +19,7 @@ def loss(state):
     for component in state.model.components:
         problem = problem_of(state, component)
         scores = problem.scores(component.weights()[None], component.bias[None])[0]
-        total += float((1 - problem.signs * scores).relu() @ problem.importance)
+        total += float((1 - problem.targets * scores).relu() @ problem.sample_weight)
     return total
 
 
@@ -117,4 +117,4 @@ def test_held_out_models_keep_their_bias_when_the_cache_has_no_negative_to_spare
     cache.signs[cache.slots(-1)[cache.duals[cache.slots(-1)].argsort(descending=True)[needed * 3 // 4 :]]] = 0
     (twin,) = solved_without(state, validation.folds_of(state)[0], (1,), None).components
     problem = problem_of(state, component)
-    assert problem.scores(twin.weights()[None], twin.bias[None])[0, problem.signs < 0].median() < -0.5
+    assert problem.scores(twin.weights()[None], twin.bias[None])[0, problem.targets < 0].median() < -0.5

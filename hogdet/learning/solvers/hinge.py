@@ -1,233 +1,173 @@
-"""The hinge-loss optimiser: `|w|² / 2 + C * sum(weight * max(0, 1 - sign * score))`, for several C at once.
+"""The linear SVM: `|w|² / 2 + C * sum(sample_weight * max(0, 1 - target * score))`, for many problems and C at once.
 
 It is the method of multipliers. Each round rounds off the hinge's corner around the current dual values and
 descends that smooth function by L-BFGS, over just the examples near the margin. The duality gap over all examples
-says when to stop. Everything is a matrix product or elementwise, with a leading dimension of one row for each C.
+says when to stop. The host waits once a round, to learn which problems have finished and may leave the batch.
 """
 
 import logging
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.ops.rows import row_products, row_sums
+from hogdet.learning.solvers.batch import Batch
+from hogdet.learning.solvers.problem import Problem, Solution, WarmStart
+from hogdet.ops.descent import HISTORY, TINY, hinge_line_search, lbfgs_direction
+from hogdet.ops.transfers import upload
 
 log = logging.getLogger(__name__)
 
-ROUNDS = 100
-STEPS = 8  # of L-BFGS in a round
-HISTORY = 10
-NEAR = 0.1  # examples this far on the safe side of the margin still take part in a round
-NEXT_NEAREST = 256  # and so do this many more
-RIPE = 3.0  # duals are renewed once the descent has nearly settled on the last ones
-STIFFNESS = 3.0  # of the smoothed hinge, over the examples' mean squared distance from their mean
-STIFFENING = 1.2  # with each renewal, which a large C needs
-BOUND_COST, BOUND_STIFFNESS = 100.0, 100.0
+MAX_ITER = 100  # rounds
+STEPS = 11  # of L-BFGS in a round
+NEAR = 0.07  # examples this far on the safe side of the margin still take part in a round
+NEXT_NEAREST = 128  # and so do this many more
+PENALTY = 5.0  # the first curvature of the smoothed hinge, times the examples' mean squared distance from their mean
+RENEWAL = 0.1  # duals are renewed once their part of the gap is at least this many times the descent's
+BALANCE = 4.0  # and each renewal moves the penalty towards making it this many times
+PENALTY_CHANGE = 0.7, 2.5  # by a factor within these
+BOUND_COST, BOUND_PENALTY = 100.0, 100.0  # a lower bound is an example with a steep hinge
 
 
-@dataclass(frozen=True)
-class Problem:
-    """Labelled examples. Each is a row of bytes, over 255, followed by a few float values.
+def plain_svm(problems: Sequence[Problem], C: Tensor, starts: Sequence[WarmStart], tol: float) -> list[Solution]:
+    """A `Solver` of the exact hinge loss. `tol` is the duality gap at which it stops, as a share of the objective."""
+    svm = _Lagrangians(Batch.of(problems), C, starts)
+    running = list(range(len(problems)))
+    solutions = {}
+    for n_iter in range(MAX_ITER + 1):
+        objectives, descent_gap, dual_gap, near = svm.measure()
+        gap = (descent_gap + dual_gap) / objectives.clamp(min=TINY)
+        converged = gap <= tol
+        finished = converged.all(1) | (n_iter == MAX_ITER)
+        for place in finished.nonzero()[:, 0].tolist():
+            found = svm.batch.unpack(place, svm.point[0], svm.multipliers, svm.slack)
+            solutions[running[place]] = Solution(*found, objectives[place], gap[place], n_iter, converged[place])
+        others = (~finished).nonzero()[:, 0].tolist()
+        if not others:
+            break
+        if finished.any():
+            svm.keep(others)
+            running = [running[place] for place in others]
+        svm.renew_duals((dual_gap / descent_gap).masked_fill(converged, 0)[others])
+        svm.descend(svm.working_set(near[others]))
+    log.debug("solved %d problems in %d rounds", len(problems), n_iter)
+    return [solutions[number] for number in range(len(problems))]
+
+
+class _Progress(NamedTuple):
+    """On the host: `[P, K]` objectives and the two parts of their gaps, and `[P]` counts of examples near the margin.
+
+    Descent closes one part of the gap, and new duals close the other.
+    """
+
+    objectives: Tensor
+    descent_gap: Tensor
+    dual_gap: Tensor
+    near: Tensor
+
+
+class _Lagrangians:
+    """The augmented Lagrangians of a batch, and the points that have been reached on them.
 
     Attributes:
-        rows: uint8 `[N, D]`, of which `index` `[n]` picks the examples.
-        extras: `[n, E]`.
-        signs: `[n]`, +1 or -1.
-        importance: `[n]` factors on C.
-        ridge: `[E]` how hard each extra weight is regularised. The bias is not.
-        floors: `[E]` the least that each extra weight may be, or -inf.
-        project: An orthogonal projection of `[K, D + E]` weights onto the subspace that they must stay in.
+        point: `[2, P, K, W]` the parameters, and the gradient there.
+        history: `[HISTORY, 2, P, K, W]` the last changes of `point`, in a ring.
+        slack: `[P, K, N]` how far each margin falls short. The next four have the same shape.
+        duals, penalty: The dual values around which the hinges are rounded off, and the curvature of their corners.
+        forces, multipliers: Minus the slope of each smoothed hinge, before and after it is held within 0 and `costs`.
+        nearness: `[P, N]` above 0 for the examples near the margin under any C. It includes a fixed `priority`.
     """
 
-    rows: Tensor
-    index: Tensor
-    extras: Tensor
-    signs: Tensor
-    importance: Tensor
-    ridge: Tensor
-    floors: Tensor
-    project: Callable[[Tensor], Tensor] = lambda weights: weights
+    def __init__(self, batch: Batch, C: Tensor, starts: Sequence[WarmStart]) -> None:
+        parameters = batch.parameters(starts, C.shape[1])
+        self.batch = batch
+        self.steps = 0
+        self.point = torch.stack([parameters, parameters])
+        self.history = self.point.new_zeros(HISTORY, *self.point.shape)
+        self.decay = batch.decay.expand_as(parameters).contiguous()
+        self.costs = batch.costs(C).masked_fill_(batch.bounds, BOUND_COST)
+        self.penalty = (PENALTY / batch.spread).expand_as(self.costs).masked_fill(batch.bounds, BOUND_PENALTY)
+        self.duals = batch.per_example([start.duals for start in starts]).minimum(self.costs)
+        self.slack = batch.required - batch.margins(parameters)
+        # Positives and bounds take part in every round, and padding in none.
+        always = (batch.signs > 0) | batch.bounds[:, 0]
+        self.priority = torch.where(batch.signs < 0, NEAR, -math.inf).masked_fill_(always, math.inf)
 
-    def scores(self, weights: Tensor, biases: Tensor) -> Tensor:
-        """`[K, n]` scores under `[K, D + E]` weights and `[K]` biases."""
-        width = self.rows.shape[1]
-        products = row_products(self.rows, self.index, weights[:, :width])
-        return products + weights[:, width:] @ self.extras.T + biases[:, None]
+    def _smooth(self) -> None:
+        self.forces = self.duals.addcmul(self.penalty, self.slack)
+        self.multipliers = self.forces.relu().minimum(self.costs)
 
-    def moments(self) -> tuple[Tensor, Tensor]:
-        """From a sample of the examples, their mean and their mean squared distance from it."""
-        some = torch.linspace(0, len(self.index) - 1, min(len(self.index), 256), device=self.index.device).long()
-        sample = torch.cat([self.rows[self.index[some]] / 255, self.extras[some] / self.ridge.sqrt()], 1)
-        mean = sample.mean(0)
-        spread = (sample - mean).square().sum(1).mean().clamp(min=1e-2)
-        return torch.cat([mean[: self.rows.shape[1]], self.extras.mean(0)]), spread
+    def measure(self) -> _Progress:
+        """Find the gradient afresh, over all examples, and wait for the device."""
+        self._smooth()
+        weights = self.decay * self.point[0]
+        torch.sub(weights, self.batch.gradients(self.multipliers), out=self.point[1])
+        self.nearness = (self.forces / self.penalty).amax(1) + self.priority
+        # Sums are in double precision, so that no decision depends on the number of threads.
+        figures = [
+            weights.norm(dim=2, dtype=torch.float64),
+            self.point[1].norm(dim=2, dtype=torch.float64),
+            (self.costs * self.slack.relu()).sum(2, dtype=torch.float64),
+            (self.multipliers * self.slack).sum(2, dtype=torch.float64),
+            (self.nearness > 0).sum(1, keepdim=True, dtype=torch.float64).expand(weights.shape[:2]),
+        ]
+        weight_norm, gradient_norm, loss, dual_loss, near = torch.stack(figures).cpu()
+        parts = weight_norm.square() / 2 + loss, gradient_norm.square() / 2, loss - dual_loss
+        objectives, descent_gap, dual_gap = (part.float() for part in parts)
+        return _Progress(objectives, descent_gap, dual_gap, near[:, 0].long())
 
-    def only(self, chosen: Tensor) -> "Problem":
-        """The problem of some of the examples."""
-        fields = {name: getattr(self, name)[chosen] for name in ("index", "extras", "signs", "importance")}
-        return replace(self, **fields)
+    def keep(self, places: list[int]) -> None:
+        """Go on with just these problems."""
+        kept = upload(torch.tensor(places), self.point.device)
+        self.batch = self.batch.only(places)
+        self.point, self.history = self.point.index_select(1, kept), self.history.index_select(2, kept)
+        for name in ("decay", "costs", "penalty", "duals", "slack", "priority", "forces", "multipliers", "nearness"):
+            setattr(self, name, getattr(self, name)[kept])
 
+    def renew_duals(self, ratios: Tensor) -> None:
+        """Where the descent has nearly settled, round the hinges off around the multipliers instead.
 
-class Solution(NamedTuple):
-    """For each of K values of C: weights, bias, `[n]` dual values and scores, and the objective."""
+        `ratios` is `[P, K]` on the host: the duals' part of each gap over the descent's.
+        """
+        renewed = ratios[..., None] > RENEWAL
+        if not renewed.any():
+            return
+        change = (ratios[..., None] / BALANCE).pow(1 / 3).clamp(*PENALTY_CHANGE).where(renewed, 1)
+        before = self.multipliers
+        self.duals = before.where(upload(renewed, before.device), self.duals)
+        self.penalty *= upload(change, before.device)
+        self._smooth()
+        self.point[1].sub_(self.batch.gradients(self.multipliers - before))
 
-    weights: Tensor
-    biases: Tensor
-    duals: Tensor
-    scores: Tensor
-    objectives: Tensor
+    def working_set(self, near: Tensor) -> Tensor:
+        """`[P, M]` each problem's `near` examples and the next nearest, and then padding."""
+        padding = self.nearness.shape[1] - 1
+        counts = (near + NEXT_NEAREST).clamp(max=padding)
+        wanted = torch.arange(int(counts.max())) < counts[:, None]
+        order = self.nearness.argsort(dim=1, descending=True, stable=True)
+        return order[:, : wanted.shape[1]].where(upload(wanted, order.device), padding)
 
-
-class Margins:
-    """The linear map from parameters to margins, in coordinates in which the problem is well conditioned.
-
-    Features are centred, since histograms share a large mean, and extras are scaled to make the regulariser plain.
-    The bias is the last parameter. Each floor on a weight becomes one more example, with a steep hinge.
-    """
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.count, self.width = problem, len(problem.index), problem.rows.shape[1]
-        self.mean, self.spread = problem.moments()
-        self.scale = F.pad(problem.ridge.sqrt(), (self.width, 0), value=1)
-        bounded = problem.floors.isfinite()
-        centred = (problem.extras - self.mean[self.width :]) / self.scale[self.width :]
-        bounds = F.pad(torch.eye(len(bounded), device=bounded.device)[bounded], (0, 1))
-        self.small = torch.cat([F.pad(centred, (0, 1), value=1) * problem.signs[:, None], bounds])
-        self.targets = torch.cat([torch.ones_like(problem.signs), (problem.floors * problem.ridge.sqrt())[bounded]])
-
-    def parameters(self, weights: Tensor, biases: Tensor) -> Tensor:
-        weights = self.problem.project(weights)
-        return torch.cat([weights * self.scale, (biases + weights @ self.mean)[:, None]], 1)
-
-    def weights(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
-        weights = parameters[:, :-1] / self.scale
-        weights[:, self.width :].clamp_(min=self.problem.floors)
-        return weights, parameters[:, -1] - weights @ self.mean
-
-    def __call__(self, parameters: Tensor, chosen: Tensor) -> Tensor:
-        """`[K, m]` margins of the `chosen` examples, which are in ascending order."""
-        real, weights = chosen[chosen < self.count], parameters[:, : self.width]
-        products = row_products(self.problem.rows, self.problem.index[real], weights)
-        products = (products - (weights @ self.mean[: self.width])[:, None]) * self.problem.signs[real]
-        return F.pad(products, (0, len(chosen) - len(real))) + parameters[:, self.width :] @ self.small[chosen].T
-
-    def transposed(self, factors: Tensor, chosen: Tensor) -> Tensor:
-        """The gradient of `(factors * margins).sum(1)`."""
-        used = factors.any(0)
-        factors, chosen = factors[:, used], chosen[used]
-        real = chosen[chosen < self.count]
-        signed = factors[:, : len(real)] * self.problem.signs[real]
-        sums = row_sums(self.problem.rows, self.problem.index[real], signed)
-        sums -= signed.sum(1, keepdim=True) * self.mean[: self.width]
-        small = factors @ self.small[chosen]
-        return torch.cat([self.problem.project(torch.cat([sums, small[:, :-1]], 1)), small[:, -1:]], 1)
-
-
-def solve(
-    problem: Problem, C: Tensor, weights: Tensor, bias: Tensor, duals: Tensor, tolerance: float = 1e-3
-) -> Solution:
-    """Minimise for `[K]` values of C, to a relative `tolerance`, from one start of weights, bias and duals."""
-    margins = Margins(problem)
-    bounds = (0, len(margins.targets) - margins.count)
-    costs = F.pad(C[:, None] * problem.importance, bounds, value=BOUND_COST)
-    stiffness = F.pad((STIFFNESS / margins.spread).expand(margins.count), bounds, value=BOUND_STIFFNESS)
-    parameters = margins.parameters(weights.expand(len(C), -1), bias.detach().expand(len(C)))
-    duals = torch.minimum(F.pad(duals, bounds), costs)
-    everything = torch.arange(len(margins.targets), device=C.device)
-    history: _History = deque(maxlen=HISTORY)
-    hinge = _Hinge(duals, stiffness.expand_as(costs), margins.targets - margins(parameters, everything), costs)
-    for round_ in range(ROUNDS + 1):
-        objectives = parameters[:, :-1].square().sum(1) / 2 + (costs * hinge.slack.relu()).sum(1)
-        duals = hinge.pull()
-        gradient = F.pad(parameters[:, :-1], (0, 1)) - margins.transposed(duals, everything)
-        # The gap has one part that descent closes, and one that new duals close.
-        descent_gap, dual_gap = gradient.square().sum(1) / 2, (costs * hinge.slack.relu() - duals * hinge.slack).sum(1)
-        if round_ == ROUNDS or (descent_gap + dual_gap <= tolerance * objectives).all():
-            break
-        if (ripe := descent_gap < RIPE * dual_gap).any():
-            hinge.duals = torch.where(ripe[:, None], duals, hinge.duals)
-            hinge.stiffness = hinge.stiffness * torch.where(ripe[:, None], STIFFENING, 1)
-            gradient -= margins.transposed(hinge.pull() - duals, everything)
-        near = (hinge.pull(-NEAR) > 0).any(0) | F.pad(problem.signs > 0, bounds, value=True)
-        near[(hinge.slack.amax(0) - 1e9 * near).topk(min(len(near), NEXT_NEAREST)).indices] = True
-        some = _Hinge(hinge.duals[:, near], hinge.stiffness[:, near], hinge.slack[:, near], costs[:, near])
-        step = _descend(margins, everything[near], some, parameters, gradient, history) - parameters
+    def descend(self, chosen: Tensor) -> None:
+        """Take a round's steps, as if there were only the `chosen` examples."""
+        parameters, gradient = self.point
+        origin = parameters.clone()
+        places = chosen[:, None].expand(-1, parameters.shape[1], -1)
+        forces, costs, penalty = (values.gather(2, places) for values in (self.forces, self.costs, self.penalty))
+        for _ in range(STEPS):
+            direction = lbfgs_direction(self.history, self.steps % HISTORY, gradient)
+            rates = self.batch.margins(direction, chosen)
+            length, forces, falls = hinge_line_search(forces, costs, penalty, rates, parameters, direction, self.decay)
+            self.steps += 1
+            step, change = newest = self.history[self.steps % HISTORY]
+            torch.mul(length, direction, out=step)
+            # Only the examples on the rounded corner change their multipliers, so the others are not read again.
+            torch.addcmul(self.batch.gradients(falls, chosen), self.decay, step, out=change)
+            self.point += newest
         # The examples that sat the round out may object to how far it went.
-        rates = margins(step, everything)
-        length = _line_search(hinge, rates, parameters[:, :-1], step[:, :-1])
-        parameters, hinge.slack = parameters + length * step, hinge.slack - length * rates
-    log.debug("solved in %d rounds, to a relative gap of %.1e", round_, ((descent_gap + dual_gap) / objectives).max())
-    scores = (1 - hinge.slack[:, : margins.count]) * problem.signs
-    return Solution(*margins.weights(parameters), duals[:, : margins.count], scores, objectives)
-
-
-_History = deque[tuple[Tensor, Tensor, Tensor]]  # (step, change of gradient, 1 / their product)
-
-
-@dataclass
-class _Hinge:
-    """The smoothed loss of one round's examples."""
-
-    duals: Tensor
-    stiffness: Tensor
-    slack: Tensor
-    costs: Tensor
-
-    def pull(self, moved: Tensor | float = 0) -> Tensor:
-        """Its slope, once the margins have `moved`."""
-        return torch.minimum((self.duals + self.stiffness * (self.slack - moved)).relu(), self.costs)
-
-
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).sum(1, keepdim=True)
-
-
-def _descend(
-    margins: Margins, chosen: Tensor, hinge: _Hinge, parameters: Tensor, gradient: Tensor, history: _History
-) -> Tensor:
-    for _ in range(STEPS):
-        direction = _direction(gradient, history)
-        rates, before = margins(direction, chosen), hinge.pull()
-        length = _line_search(hinge, rates, parameters[:, :-1], direction[:, :-1])
-        step = length * direction
-        hinge.slack = hinge.slack - length * rates
-        # Only the examples on the rounded corner change their pull, so the others are not read again.
-        change = F.pad(step[:, :-1], (0, 1)) - margins.transposed(hinge.pull() - before, chosen)
-        parameters, gradient = parameters + step, gradient + change
-        curvature = _dot(step, change)
-        history.append((step, change, torch.where(curvature > 1e-20, 1 / curvature, 0)))
-    return parameters
-
-
-def _direction(gradient: Tensor, history: _History) -> Tensor:
-    """L-BFGS's two loops."""
-    direction, factors = -gradient, []
-    for step, change, inverse in reversed(history):
-        factors.append(inverse * _dot(step, direction))
-        direction.addcmul_(factors[-1], change, value=-1)
-    if history:
-        _, change, inverse = history[-1]
-        direction /= (inverse * _dot(change, change)).clamp(min=1)
-    for step, change, inverse in history:
-        direction.addcmul_(factors.pop() - inverse * _dot(change, direction), step)
-    return direction
-
-
-def _line_search(hinge: _Hinge, rates: Tensor, weights: Tensor, direction: Tensor) -> Tensor:
-    """The best step length, by Newton's method inside a shrinking bracket. It needs no product with the cache."""
-    start, bend = _dot(weights, direction), _dot(direction, direction)
-    length, low = torch.ones_like(start), torch.zeros_like(start)
-    high, bends = torch.full_like(start, 64), hinge.stiffness * rates * rates
-    for _ in range(6):
-        pull = hinge.pull(length * rates)
-        slope = start + length * bend - _dot(pull, rates)
-        low, high = torch.where(slope < 0, length, low), torch.where(slope < 0, high, length)
-        newton = length - slope / (bend + _dot(bends, (pull > 0) & (pull < hinge.costs)) + 1e-20)
-        inside = (newton >= low) & (newton <= high)
-        length = torch.where(inside, newton, torch.where(low > 0, (low * high).sqrt(), high / 8))
-    return length
+        direction = parameters - origin
+        rates = self.batch.margins(direction)
+        length, *_ = hinge_line_search(self.forces, self.costs, self.penalty, rates, origin, direction, self.decay)
+        torch.addcmul(origin, length, direction, out=parameters)
+        self.slack.addcmul_(length, rates, value=-1)

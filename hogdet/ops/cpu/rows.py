@@ -1,4 +1,4 @@
-"""The solver's products, straight from the bytes."""
+"""Products with rows of bytes, which are never widened in memory."""
 
 from typing import Any
 
@@ -9,22 +9,42 @@ from torch import Tensor
 
 from hogdet.ops.cpu.filters import GROUP, check_depth, respond
 from hogdet.ops.cpu.launch import Array, as_array, kernel, take, team
-from hogdet.ops.cpu.simd import cast, load, store
+from hogdet.ops.cpu.simd import cast, largest, load, splat, store, where
 
 LANES = 32
-CELL = np.ones(2, np.int64)
-PIECES = 8  # of work: a fixed number, so that no sum depends on the number of threads
+CELL = np.ones(2, np.int64)  # the shape of a row, as a filter
+PIECES = 8  # the most pieces of work: their number follows from the rows, so that no sum depends on the threads
+PIECE_ROWS = 64  # the fewest rows that are worth a piece
+
+
+@kernel
+def _round(weights: Array) -> tuple[Array, Array]:
+    words, units = np.empty(weights.shape, np.int16), np.empty(len(weights), np.float32)
+    width = weights.shape[1]
+    for k in range(len(weights)):
+        masses = peaks = zero = splat(np.float32(0), LANES)
+        for i in range(k * width, (k + 1) * width, LANES):
+            values = load(weights, i, LANES)
+            sizes = where(values < 0, zero - values, values)
+            masses, peaks = masses + sizes, where(sizes > peaks, sizes, peaks)
+        # One 32-bit sum takes up to four of these lanes. Rounding at most doubles a weight.
+        step = max(largest(peaks) / 32000, 4 * largest(masses) * (2 * 255 / 2**31), 1e-30)
+        for i in range(k * width, (k + 1) * width, LANES):
+            values = load(weights, i, LANES) * (1 / step)
+            store(words, i, where(values < 0, values - 0.5, values + 0.5))
+        units[k] = step / 255
+    return words, units
 
 
 @kernel
 def _products(queue: Array, arguments: tuple[Any, ...]) -> None:
-    rows, index, weights, units, out = arguments
+    rows, index, words, units, out = arguments
     while True:
         n = take(queue) * GROUP
         if n >= len(index):
             break
-        for k in range(len(weights)):
-            respond(rows, weights[k], units[k], CELL, index[n : n + GROUP], out[k, n:])
+        for k in range(len(words)):
+            respond(rows, words[k], units[k], CELL, index[n : n + GROUP], out[k, n:])
 
 
 @team
@@ -33,17 +53,21 @@ def _products_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -
         _products(queue, arguments)
 
 
+def quantised(weights: Array) -> tuple[Array, Array]:
+    """`[K, D]` weights as int16, as fine as 32-bit lanes can sum, and what one unit of each one's sum is worth."""
+    check_depth(weights.shape[1])
+    return _round(np.ascontiguousarray(weights))
+
+
+def products_of(rows: Array, index: Array, words: Array, units: Array) -> Array:
+    """`row_products` of arrays, with `quantised` weights."""
+    out = np.empty((len(words), len(index) + GROUP), np.float32)
+    _products_together(rows[:, None], index, words, units, out)
+    return np.ascontiguousarray(out[:, : len(index)])
+
+
 def row_products(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
-    check_depth(rows.shape[1])
-    values = as_array(weights.float())
-    sizes = np.abs(values)
-    # One 32-bit sum takes two of every LANES weights, or of half as many. Rounding at most doubles a weight.
-    mass = 4 * sizes.reshape(len(sizes), rows.shape[1] // LANES, LANES).sum(1).max(1)
-    steps = np.maximum(sizes.max(1, initial=1e-25) / 32000, mass * (2 * 255 / 2**31))
-    words = np.rint(values / steps[:, None]).astype(np.int16)
-    out = torch.empty(len(weights), len(index) + GROUP)
-    _products_together(rows[:, None], index, words, steps / 255, out)
-    return out[:, : len(index)].contiguous()
+    return torch.from_numpy(products_of(as_array(rows), as_array(index), *quantised(as_array(weights.float()))))
 
 
 @kernel
@@ -59,16 +83,13 @@ def _sums(queue: Array, arguments: tuple[Any, ...]) -> None:
 
     while True:
         piece = take(queue)
-        if piece >= PIECES:
+        if piece >= len(out):
             break
-        for n in range(4 * piece, len(index), 4 * PIECES):
+        for n in range(4 * piece, len(index), 4 * len(out)):
             for k in range(len(factors)):
-                (a, fa), (b, fb), (c, fc), (d, fd) = (
-                    term(n, k),
-                    term(n + 1, k),
-                    term(n + 2, k),
-                    term(n + 3, k),
-                )
+                (a, fa), (b, fb), (c, fc), (d, fd) = term(n, k), term(n + 1, k), term(n + 2, k), term(n + 3, k)
+                if fa == fb == fc == fd == 0:
+                    continue
                 sums = out[piece, k]
                 for i in range(0, width, LANES):
                     four = values(a + i) * fa + values(b + i) * fb + (values(c + i) * fc + values(d + i) * fd)
@@ -81,8 +102,14 @@ def _sums_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> No
         _sums(queue, arguments)
 
 
-def row_sums(rows: Tensor, index: Tensor, factors: Tensor) -> Tensor:
+def sums_of(rows: Array, index: Array, factors: Array) -> Array:
+    """`row_sums` of arrays. Rows whose factors are all zero are not read."""
     check_depth(rows.shape[1])
-    out = torch.zeros(PIECES, len(factors), rows.shape[1])
-    _sums_together(rows, index, factors / 255, out)
+    used = np.flatnonzero(factors.any(0))
+    out = np.zeros((min(len(used) // PIECE_ROWS + 1, PIECES), len(factors), rows.shape[1]), np.float32)
+    _sums_together(rows, index[used], factors.take(used, 1) / 255, out)
     return out.sum(0)
+
+
+def row_sums(rows: Tensor, index: Tensor, factors: Tensor) -> Tensor:
+    return torch.from_numpy(sums_of(as_array(rows), as_array(index), as_array(factors)))
