@@ -63,7 +63,7 @@ def test_boosting_never_waits(standin):
 
 def train(samples, device, **options):
     stage = BoostCascades(**{"stages": 3, "features": 300, "positives": 200, "negatives": 200, "stumps": 24} | options)
-    return hogdet.fit(samples, classes=["robot"], model="viola_jones", stages=[stage], device=device, symmetry="folded")
+    return hogdet.fit(samples, classes=["robot"], model="viola_jones", stages=[stage], device=device)
 
 
 def test_training_costs_the_same_waits_for_16_images_as_for_2(standin, scenes):
