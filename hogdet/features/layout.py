@@ -1,6 +1,7 @@
 """Where each level's grid of cells lies in one shared plane."""
 
 import math
+from bisect import bisect_left, bisect_right
 from functools import cached_property
 from typing import Any
 
@@ -10,33 +11,47 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from hogdet.ops.tables import host_table
+from hogdet.ops.tables import host_table, memoised
 from hogdet.ops.transfers import upload
-from hogdet.ops.windows import list_windows
+from hogdet.ops.windows import cover_grids, list_windows
 
 
 def cell_count(size: Any, cell: Any) -> Any:
     return (size + cell // 2) // cell
 
 
-def _shelve(sizes: np.ndarray, width: int) -> tuple[list[tuple[int, int]], int]:
-    """The (top, left) of `[G, 2]` rectangles, tallest first, each on the first shelf with room; and the height."""
-    corners, tops, used, height = [], [0], [width], 0
-    open_from, narrowest = 0, int(sizes[:, 1].min())
-    for rows, columns in sizes.tolist():
-        for shelf in range(open_from, len(used)):
-            if used[shelf] + columns <= width:
-                break
-        else:
-            shelf = len(used)
-            tops.append(height)
-            used.append(0)
-            height += rows
-        corners.append((tops[shelf], used[shelf]))
-        used[shelf] += columns
-        while open_from < shelf and used[open_from] + narrowest > width:
-            open_from += 1
-    return corners, height
+def _shelve(heights: list[int], widths: np.ndarray, room: int) -> tuple[np.ndarray, int]:
+    """The `[G, 2]` (top, left) of rectangles that come tallest first, and the height that they need.
+
+    Each shelf takes the tallest that are left, and then fills up with the shortest.
+    """
+    lefts = widths.cumsum() - widths
+    edges = [*lefts.tolist(), int(lefts[-1] + widths[-1])]
+    front, back, first, end, top = [], [], 0, len(widths), 0
+    while first < end:
+        split = bisect_right(edges, edges[first] + room, first, end + 1) - 1
+        used = edges[split] - edges[first]
+        rest = bisect_left(edges, edges[end] - (room - used), split, end)
+        front.append((split - first, top, -edges[first]))
+        back.append((end - rest, top, used - edges[rest]))
+        first, end, top = split, rest, top + heights[first]
+    runs = np.array(front + back[::-1])
+    corners = runs[:, 1:].repeat(runs[:, 0], 0)
+    corners[:, 1] += lefts
+    return corners, top
+
+
+@memoised
+def _arrange(levels: np.ndarray, cell: Any, gap: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
+    """A layout's table, areas and shape."""
+    table = np.empty((len(levels), 8), np.int64)
+    table[:, :3], table[:, 3] = levels, cell
+    table[:, 4:6] = cell_count(table[:, 1:3], table[:, 3:4])
+    heights, widths = table[:, 4] + gap[0], table[:, 5] + gap[1]
+    width, order = max(math.isqrt(heights @ widths), int(widths.max())), (-heights).argsort(kind="stable")
+    corners, height = _shelve(heights[order].tolist(), widths[order], width)
+    table[order, 6:] = corners + gap
+    return table, table[:, 4] * table[:, 5], (gap[0] + height, gap[1] + width)
 
 
 class Layout:
@@ -52,16 +67,9 @@ class Layout:
     """
 
     def __init__(self, levels: ArrayLike, cell: ArrayLike, gap: tuple[int, int], device: torch.device) -> None:
-        self._table = table = np.empty((len(np.asarray(levels)), 8), np.int64)
-        table[:, :3], table[:, 3] = levels, cell
-        table[:, 4:6] = cell_count(table[:, 1:3], table[:, 3:4])
-        padded = table[:, 4:6] + gap
-        width = max(math.isqrt(padded[:, 0] @ padded[:, 1]), int(padded[:, 1].max()))
-        order = (-padded[:, 0]).argsort(kind="stable")
-        table[order, 6:], height = _shelve(padded[order], width)
-        table[:, 6:] += gap
-        self.grids, self.areas = host_table(table), table[:, 4] * table[:, 5]
-        self.shape, self.device = (gap[0] + height, gap[1] + width), device
+        cells = cell if isinstance(cell, int) else np.asarray(cell)
+        table, self.areas, self.shape = _arrange(np.asarray(levels), cells, gap)
+        self.grids, self.device = host_table(table), device
 
     @cached_property
     def origins(self) -> Tensor:
@@ -84,10 +92,9 @@ class Layout:
     @cached_property
     def inside(self) -> Tensor:
         """bool `[H, W]`: the cells that have features. A grid's outer ring only normalises its neighbours."""
-        plane = np.zeros(self.shape, bool)
-        for rows, columns, top, left in self._table[:, 4:].tolist():
-            plane[top + 1 : top + rows - 1, left + 1 : left + columns - 1] = True
-        return upload(plane, self.device)
+        mask = torch.zeros(self.shape, dtype=torch.bool, device=self.device)
+        cover_grids(mask, self.grids)
+        return mask
 
     def listed(self, counts: np.ndarray, passed: Tensor | None = None) -> Tensor:
         """int64 `[3, N]` the view, grid and flat position of cells, as `hogdet.ops.windows.list_windows` gives them."""

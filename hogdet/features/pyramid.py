@@ -1,13 +1,14 @@
 """Every level of every image of a batch, packed into one buffer."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from hogdet.ops.resizing import SLACK, resize
-from hogdet.ops.tables import host_table
+from hogdet.ops.tables import host_table, memoised
 from hogdet.ops.transfers import concatenate
 
 
@@ -30,25 +31,34 @@ class Pyramid:
     """
 
     def __init__(self, images: Sequence[Tensor], wanted: ArrayLike, interval: int) -> None:
-        image, step = np.asarray(wanted).T
-        highest = max(step.max(), 0)
-        steps = np.r_[: highest + 1, min(step.min(), 0) : 0]  # so that a step indexes its own row
-        made = np.zeros((len(steps), len(images)), bool)
-        made[step, image] = made[0] = True
-        for end in range(highest + 1, interval, -interval):
-            first = max(end - interval, interval)
-            made[first - interval : end - interval] |= made[first:end]
+        sizes = tuple(tuple(image.shape)[1:] for image in images)
+        self.levels, jobs, rounds, originals, length = _plan(sizes, np.asarray(wanted), interval)
+        self.pixels = images[0].new_empty(length + SLACK)
+        concatenate(images, self.pixels[:originals])
+        if rounds:
+            resize(self.pixels, host_table(jobs), rounds)
 
-        table = np.empty((*made.shape, 3), np.int64)
-        table[..., 1:] = level_sizes([one.shape[1:] for one in images], steps[:, None, None], interval)
-        lengths = 3 * table[..., 1] * table[..., 2] * made
-        ends = lengths.cumsum().reshape(made.shape)
-        table[..., 0] = ends - lengths
-        self.levels = table[step, image]
-        self.pixels = images[0].new_empty(int(ends[-1, -1]) + SLACK)
-        concatenate(images, self.pixels[: int(ends[0, -1])])
 
-        jobs = np.concatenate([table[np.maximum(steps - interval, 0)], table], 2)
-        octaves = np.where(made & (steps != 0)[:, None], np.maximum((steps - 1) // interval, 0)[:, None], -1)
-        for octave in range(octaves.max() + 1):
-            resize(self.pixels, host_table(jobs[octaves == octave]))
+@memoised
+def _plan(sizes: Any, wanted: np.ndarray, interval: int) -> tuple[np.ndarray, np.ndarray, list[int], int, int]:
+    """The wanted levels, `resize`'s jobs and rounds, and the bytes of the images and of all levels."""
+    image, step = wanted.T
+    lowest, highest = min(int(step.min()), 0), max(int(step.max()), 0)
+    steps = np.array([0, *range(lowest, 0), *range(1, highest + 1)])  # in the order of making
+    rows = step - lowest * (step != 0) + (step < 0)
+    made = np.zeros((len(steps), len(sizes)), bool)
+    made[rows, image] = made[0] = True
+    shrunk = made[1 - lowest :]
+    for end in range(highest, interval, -interval):
+        first = max(end - interval, interval)
+        shrunk[first - interval : end - interval] |= shrunk[first:end]
+
+    table = np.empty((*made.shape, 3), np.int64)
+    table[..., 1:] = level_sizes(sizes, steps[:, None, None], interval)
+    lengths = 3 * table[..., 1] * table[..., 2] * made
+    ends = lengths.cumsum().reshape(made.shape)
+    table[..., 0] = ends - lengths
+    sources = [step - interval - lowest if step > interval else 0 for step in steps.tolist()]
+    jobs, done = np.concatenate([table[sources], table], 2)[1:][made[1:]], [0, *made[1:].sum(1).cumsum().tolist()]
+    rounds = [done[min(end, highest) - lowest] for end in range(interval, max(highest, 1) + interval, interval)]
+    return table[rows, image], jobs, rounds if len(jobs) else [], int(ends[0, -1]), int(ends[-1, -1])

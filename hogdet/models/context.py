@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from hogdet.models.checks import require_weights
 from hogdet.models.postprocess import Candidates, Detections, rescored
-from hogdet.ops.boxes import area, centres_and_sizes, intersection
+from hogdet.ops.boxes import centres_and_sizes
+from hogdet.ops.overlaps import best_neighbours
 from hogdet.ops.transfers import upload
 
 OWN_CLUES = 10  # those that are not about a class
@@ -57,13 +58,6 @@ def clues(found: Candidates, sizes: Sequence[Sequence[int]], classes: int) -> Te
     centres, extents = centres_and_sizes(boxes)
     x, y = (centres / halves - 1).unbind(1)
     place = torch.column_stack([x.abs(), y, (2 * extents / halves).sqrt() - 1])
-
-    rows = torch.arange(boxes.shape[0], device=boxes.device)
     firsts = images if len(sizes) == 1 else torch.searchsorted(images, images)
-    others = (firsts[:, None] + torch.arange(NEIGHBOURS, device=boxes.device)).clamp(max=boxes.shape[0] - 1)
-    chances = scores.sigmoid()[others] * ((images[others] == images[:, None]) & (others != rows[:, None]))
-    areas = area(boxes)
-    shared = intersection(boxes[:, None], boxes[others]) / torch.minimum(areas[:, None], areas[others])
-    owners, none = labels[others], chances.new_zeros(boxes.shape[0], classes)
-    by_class = [none.scatter_reduce(1, owners, values, "amax") for values in (chances, chances * shared)]
-    return torch.cat([F.pad(scores[:, None], (0, 1), value=1), place, place.square(), *by_class], 1)
+    by_class = best_neighbours(boxes, scores.sigmoid(), labels, firsts, classes, NEIGHBOURS)
+    return torch.cat([F.pad(scores[:, None], (0, 1), value=1), place, place.square(), by_class], 1)

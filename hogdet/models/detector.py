@@ -135,8 +135,8 @@ class Detector(Templates):
 def _surplus(scan: Scan, windows: Windows, idle: Tensor) -> Tensor | None:
     """bool `[N]` all but the best windows of any view in an image in which most of its windows are not `idle`.
 
-    A root that cannot tell its objects from background learns to score about -1 everywhere. The counts of the first
-    filter nearly always rule that out, and then this is `None`.
+    A root that cannot tell its objects from background learns to score about -1 everywhere. The counts of the
+    cascade nearly always rule that out, and then this is `None`.
     """
     images, grids = np.unique(scan.levels[:, 0], return_index=True)
     limits = np.full((len(scan.views), len(scan.sizes)), MIN_SATURATED)

@@ -1,4 +1,6 @@
-"""How far boxes overlap the annotated ones of their own class and image."""
+"""How boxes overlap others of their own image: the annotated ones, and fellow detections."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,3 +24,22 @@ def largest_overlaps(boxes: Tensor, clipped: Tensor, groups: Tensor, truth: Tens
         overlap = covered.where(crowd[:, 0] > 0, iou(boxes, box).maximum(iou(clipped, box)))
         largest = largest.maximum(overlap).where(first <= last, -1)
     return largest
+
+
+def _neighbour_shapes(boxes: Tensor, *arguments: Any) -> Tensor:
+    return boxes.new_empty(boxes.shape[0], 2 * arguments[-2])
+
+
+@primitive("cpu", "cuda", shapes=_neighbour_shapes)
+def best_neighbours(boxes: Tensor, chances: Tensor, labels: Tensor, firsts: Tensor, classes: int, most: int) -> Tensor:
+    """`[N, 2 * classes]` the highest chance of each class among a box's neighbours, and then the same by overlap.
+
+    A box's neighbours are the other rows among the `most` from its row in `firsts` on, that have the same first.
+    The second half weighs each by the share of the smaller box that the two have in common.
+    """
+    rows = torch.arange(boxes.shape[0], device=boxes.device)
+    others = (firsts[:, None] + torch.arange(most, device=boxes.device)).clamp(max=boxes.shape[0] - 1)
+    theirs = chances[others] * ((firsts[others] == firsts[:, None]) & (others != rows[:, None]))
+    shared = intersection(boxes[:, None], boxes[others]) / torch.minimum(area(boxes)[:, None], area(boxes)[others])
+    none = chances.new_zeros(boxes.shape[0], classes)
+    return torch.cat([none.scatter_reduce(1, labels[others], some, "amax") for some in (theirs, theirs * shared)], 1)

@@ -35,11 +35,11 @@ def _resize_rows(image: Tensor, size: int) -> Tensor:
 
 
 @primitive("cpu", "cuda", mutates=("pixels",))
-def resize(pixels: Tensor, jobs: Tensor) -> None:
+def resize(pixels: Tensor, jobs: Tensor, rounds: list[int]) -> None:
     """Fill levels from other levels that are at most twice their size.
 
-    Each row of `jobs` is the (offset, height, width) of a source, then those of its target. No job reads what
-    another writes.
+    Each row of `jobs` is the (offset, height, width) of a source, then those of its target. `rounds` has the
+    row at which each round ends. A job reads nothing that its own round or a later one writes.
     """
     for job in values_of(jobs).tolist():
         source, target = level(pixels, *job[:3]), level(pixels, *job[3:])

@@ -1,21 +1,24 @@
 """Moving tensors between the host and a device, without waiting."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hogdet.ops.tables import memoised
+
 
 def upload(values: Tensor | np.ndarray, device: torch.device) -> Tensor:
     """Move values without waiting for the copy, or for the work queued before it."""
-    tensor = torch.from_numpy(values) if isinstance(values, np.ndarray) else values
-    if device.type == "cuda" and tensor.is_cpu:
-        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+    if isinstance(values, np.ndarray):
+        tensor = torch.from_numpy(np.ascontiguousarray(values).reshape(values.shape))
+    elif device.type == "cuda" and values.is_cpu:
+        tensor = values.contiguous()
+    else:
+        return values.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def concatenate(tensors: Sequence[Tensor], out: Tensor) -> None:
@@ -36,13 +39,10 @@ def download(tensor: Tensor) -> Tensor:
 
 def constant(values: ArrayLike, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
     """A small array as a tensor, which is uploaded once and shared: never change it. Floats default to float32."""
-    array = np.asarray(values)
+    return _constant(np.asarray(values), device, dtype)
+
+
+@memoised
+def _constant(array: np.ndarray, device: torch.device, dtype: torch.dtype | None) -> Tensor:
     dtype = dtype or (torch.float32 if array.dtype.kind == "f" else None)
-    make = _constant.__wrapped__ if torch.compiler.is_compiling() else _constant
-    return make(array.tobytes(), array.dtype, array.shape, device, dtype)
-
-
-@functools.lru_cache(256)
-def _constant(data: bytes, kind: np.dtype, shape: tuple[int, ...], device: torch.device, dtype: Any) -> Tensor:
-    with torch.inference_mode(False):  # so that autograd can use it later
-        return upload(torch.from_numpy(np.frombuffer(data, kind).reshape(shape).copy()).to(dtype), device)
+    return upload(torch.from_numpy(array).to(dtype) if dtype else array, device)

@@ -50,6 +50,15 @@ def cover(mask: Tensor, grids: Tensor, sizes: Tensor, view: Tensor, grid: Tensor
     mask |= edges.cumsum(0).cumsum(1)[:-1, :-1] > 0
 
 
+@primitive("cpu", "cuda", mutates=("mask",))
+def cover_grids(mask: Tensor, grids: Tensor) -> None:
+    """Set all that `cover` ever could."""
+    cells = np.zeros(mask.shape, bool)
+    for rows, columns, top, left in values_of(grids)[:, 4:].tolist():
+        cells[top + 1 : top + rows - 1, left + 1 : left + columns - 1] = True
+    mask |= upload(cells, mask.device)
+
+
 @primitive("cpu", "cuda")
 def window_boxes(
     objects: Tensor, frames: Tensor, width: int, view: Tensor, grid: Tensor, centre: Tensor,

@@ -14,4 +14,18 @@ def largest(scale: int) -> Call:
     return Call(overlaps.largest_overlaps, (boxes, boxes.clamp(0, 45), groups, truth, starts), tolerance=1e-5)
 
 
-CASES = {"crowds and empty groups": largest}
+def neighbours(scale: int) -> Call:
+    count = 131 * scale
+    boxes, images = random_boxes(count, 50) + torch.tensor([0, 0, 1, 1]), torch.randint(9, (count,)).sort().values
+    arguments = (
+        boxes,
+        torch.rand(count),
+        torch.randint(11, (count,)),
+        torch.searchsorted(images, images),
+        11,
+        14 * scale,
+    )
+    return Call(overlaps.best_neighbours, arguments, tolerance=1e-5)
+
+
+CASES = {"crowds and empty groups": largest, "neighbours": neighbours}

@@ -17,9 +17,10 @@ def resize(scale: int) -> Call:
     ]
     sources = [picture(height * scale, width * scale) for (height, width), _ in sizes]
     targets = [random_bytes(3, height * scale, width * scale) for _, (height, width) in sizes]
-    pixels, levels = pack(sources + targets)
+    pixels, (*levels, last) = pack([*sources, *targets, random_bytes(3, 11 * scale, 37 * scale)])
     jobs = torch.cat(torch.tensor(levels).chunk(2), 1)
-    return Call(resizing.resize, (pixels, Host(jobs)))
+    jobs = torch.cat([jobs, torch.tensor([[*levels[len(sources)], *last]])])
+    return Call(resizing.resize, (pixels, Host(jobs), [len(sources), len(jobs)]))
 
 
 CASES = {"resize": resize}

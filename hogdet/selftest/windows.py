@@ -4,6 +4,7 @@ from functools import partial
 
 import torch
 
+from hogdet.features.layout import Layout
 from hogdet.ops import windows
 from hogdet.ops.filters import SPAN
 from hogdet.selftest.calls import Call, Host
@@ -28,6 +29,11 @@ def covered(scale: int) -> Call:
     return Call(windows.cover, (mask, Host(layout.grids), Host(sizes), *places))
 
 
+def interiors(scale: int) -> Call:
+    layout = Layout([(0, 19 * scale, 131 * scale), (0, 2, 5), (0, 3, 3), (0, 4, 1)], 1, (1, 2), torch.device("cpu"))
+    return Call(windows.cover_grids, (torch.rand(layout.shape) < 0.1, Host(layout.grids)))
+
+
 def boxes(scale: int, parts: int | None, shifted: bool) -> Call:
     layout, count = grid_layout(scale, (1, 2)), 67 * scale
     view, grid, centre = some_windows(layout, 3, count)
@@ -44,6 +50,7 @@ CASES = {
     "none listed": partial(listed, share=0),
     "all listed": partial(listed, share=None),
     "covered": covered,
+    "interiors": interiors,
     "plain boxes": partial(boxes, parts=None, shifted=False),
     "boxes from features": partial(boxes, parts=0, shifted=True),
     "boxes from parts": partial(boxes, parts=3, shifted=False),

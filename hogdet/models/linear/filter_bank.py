@@ -48,7 +48,7 @@ class FilterBank(nn.ModuleList):
         windows = windows._replace(score=scan.responses(scan.model.features, packed.roots, windows)[:, 0])
         if packed.parts:
             if cascade:
-                windows = windows.where(windows.score > packed.root_thresholds.index_select(0, windows.view))
+                windows = scan.narrowed(windows, windows.score > packed.root_thresholds.index_select(0, windows.view))
             scores, displacement = scan.place(packed.parts, packed.costs, packed.anchors, windows)
             windows = windows._replace(score=windows.score + scores.sum(1), displacement=displacement)
         octaves = scan.octaves.index_select(0, windows.grid)

@@ -82,6 +82,15 @@ class Scan:
         self.listed = counts.cpu().numpy()
         return Windows.unscored(self.layout.listed(self.listed, passed))
 
+    def narrowed(self, windows: Windows, mask: Tensor) -> Windows:
+        """Those of the windows last listed that a bool mask keeps. This waits for the device once."""
+        if not len(mask):
+            return windows
+        ends = self.listed.cumsum()
+        totals = mask.cumsum(0).index_select(0, upload((ends - 1).clip(0), self.device)).cpu().numpy() * (ends > 0)
+        self.listed = np.diff(totals, prepend=0).reshape(self.listed.shape)
+        return windows.take(mask.nonzero_static(size=int(totals[-1]))[:, 0])
+
     def at(self, view: np.ndarray, grid: np.ndarray, cells: np.ndarray) -> Windows:
         """The windows of `[N]` views whose middles are the `[N, 2]` (y, x) `cells` of `[N]` grids."""
         centre = (values_of(self.layout.grids)[grid, 6:] + cells) @ (self.layout.shape[1], 1)

@@ -31,3 +31,19 @@ def largest_overlaps(boxes: Tensor, clipped: Tensor, groups: Tensor, truth: Tens
     out = np.empty(len(boxes), np.float32)
     _largest(*map(as_array, (boxes, clipped, groups, truth, starts)), out)
     return torch.from_numpy(out)
+
+
+@kernel
+def _neighbours(boxes: Array, chances: Array, labels: Array, firsts: Array, most: int, out: Array) -> None:
+    for n, first in enumerate(firsts):
+        for m in range(first, min(first + most, len(boxes))):
+            if m != n and firsts[m] == first:
+                shared = max(_share(boxes[n], boxes[m], True), _share(boxes[m], boxes[n], True))
+                out[n, 0, labels[m]] = max(out[n, 0, labels[m]], chances[m])
+                out[n, 1, labels[m]] = max(out[n, 1, labels[m]], chances[m] * shared)
+
+
+def best_neighbours(boxes: Tensor, chances: Tensor, labels: Tensor, firsts: Tensor, classes: int, most: int) -> Tensor:
+    out = np.zeros((len(boxes), 2, classes), np.float32)
+    _neighbours(*map(as_array, (boxes, chances, labels, firsts)), most, out)
+    return torch.from_numpy(out.reshape(-1, 2 * classes))

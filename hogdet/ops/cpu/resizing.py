@@ -1,10 +1,12 @@
 """Resizing with a pixel's three channels side by side in one 64-bit word."""
 
+import itertools
+
 import numpy as np
 from numba import prange
 from torch import Tensor
 
-from hogdet.ops.cpu.launch import Array, helper, kernel, take, team
+from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
 from hogdet.ops.cpu.simd import cast, load, store
 from hogdet.ops.resizing import TAPS, WEIGHT_BITS
 
@@ -100,5 +102,7 @@ def _resize_together(threads: int, queue: Array, arguments: tuple[Array, Array])
         _resize(queue, arguments)
 
 
-def resize(pixels: Tensor, jobs: Tensor) -> None:
-    _resize_together(pixels, jobs)
+def resize(pixels: Tensor, jobs: Tensor, rounds: list[int]) -> None:
+    memory, table = as_array(pixels), as_array(jobs)
+    for first, end in itertools.pairwise([0, *rounds]):
+        _resize_together(memory, table[first:end])

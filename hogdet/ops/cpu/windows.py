@@ -71,6 +71,19 @@ def cover(mask: Tensor, grids: Tensor, sizes: Tensor, view: Tensor, grid: Tensor
 
 
 @kernel
+def _cover_grids(mask: Array, grids: Array) -> None:
+    for rows, columns, top, left in grids[:, 4:]:
+        for y in range(top + 1, top + rows - 1):
+            cells = mask[y, left + 1 : left + columns - 1]
+            for x in range(len(cells)):
+                cells[x] = True
+
+
+def cover_grids(mask: Tensor, grids: Tensor) -> None:
+    _cover_grids(as_array(mask), as_array(grids))
+
+
+@kernel
 def _boxes(
     objects: Array, frames: Array, width: int, view: Array, grid: Array, centre: Array, moves: Array,
     deltas: Array, regressors: Array, boxes: Array, clipped: Array,

@@ -43,8 +43,8 @@ def _grey(reds, area):
 
 
 @triton.jit
-def _sample(pixels, colours, jobs, owners):
-    job, tile = my_job(jobs, owners)
+def _sample(pixels, colours, jobs):
+    job, tile = my_job(jobs)
     target, height, width = level_at(pixels, job)
     source, old_height, old_width = level_at(colours, job + 3)
     across, area = tl.cdiv(width, COLUMNS), old_height * old_width
@@ -63,9 +63,9 @@ def sample_levels(pixels: Tensor, images: list[Tensor], levels: Tensor) -> None:
     sizes = np.array([image.shape[1:] for image in images])
     sources = np.column_stack([_starts(3 * sizes.prod(1)), sizes])[table[:, 3]]
     tiles = -(-table[:, 1:3] // (ROWS.value, COLUMNS.value))
-    jobs, owners = deal(np.hstack([table[:, :3], sources]), tiles.prod(1), pixels.device)
+    jobs, programs = deal(np.hstack([table[:, :3], sources]), tiles.prod(1), pixels.device)
     colours = torch.cat([image.flatten() for image in images])
-    launch(_sample, (len(owners),), pixels, colours, jobs, owners, enable_fp_fusion=False)
+    launch(_sample, (programs,), pixels, colours, jobs, enable_fp_fusion=False)
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:
@@ -80,9 +80,9 @@ def _tables_at(tables, job):
 
 
 @triton.jit
-def _sum_across(tables, pixels, jobs, owners):
+def _sum_across(tables, pixels, jobs):
     """Running sums along some rows, of the pixels and of their squares, below a row and right of a column of zeros."""
-    job, band = my_job(jobs, owners)
+    job, band = my_job(jobs)
     table, height, pitch, size = _tables_at(tables, job)
     y = band * ROWS + tl.arange(0, ROWS)[:, None]
     sums, squares = tl.zeros((ROWS, 1), tl.int32), tl.zeros((ROWS, 1), tl.int32)
@@ -98,9 +98,9 @@ def _sum_across(tables, pixels, jobs, owners):
 
 
 @triton.jit
-def _sum_down(tables, jobs, owners):
+def _sum_down(tables, jobs):
     """Running sums down some columns, in place, of the sums or of the squares."""
-    job, band = my_job(jobs, owners)
+    job, band = my_job(jobs)
     table, height, pitch, size = _tables_at(tables, job)
     table += tl.program_id(1) * size * SQUARES
     x = band * COLUMNS + tl.arange(0, COLUMNS)[None, :]
@@ -114,9 +114,9 @@ def _sum_down(tables, jobs, owners):
 
 
 @triton.jit
-def _sum_diagonals(tables, wanted, jobs, owners, FALLING: tl.constexpr):
+def _sum_diagonals(tables, wanted, jobs, FALLING: tl.constexpr):
     """Running sums of the rows' sums down some diagonals. The tilted table is the rising ones less the falling."""
-    job, band = my_job(jobs, owners)
+    job, band = my_job(jobs)
     table, height, pitch, size = _tables_at(tables, job)
     diagonal = band * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     sums = tl.zeros((1, COLUMNS), tl.int32)
@@ -140,13 +140,13 @@ def _integrate(pixels: Tensor, levels: np.ndarray, tilted: Tensor) -> tuple[Tens
     sizes = 3 * heights * pitches
     levels = np.column_stack([levels, _starts(sizes)])
     tables = pixels.new_empty(int(sizes.sum()), dtype=torch.int32)
-    jobs, owners = deal(levels, -(-heights // ROWS.value), pixels.device)
-    launch(_sum_across, (len(owners),), tables, pixels, jobs, owners)
-    jobs, owners = deal(levels, -(-(heights + pitches) // COLUMNS.value), pixels.device)
+    jobs, programs = deal(levels, -(-heights // ROWS.value), pixels.device)
+    launch(_sum_across, (programs,), tables, pixels, jobs)
+    jobs, programs = deal(levels, -(-(heights + pitches) // COLUMNS.value), pixels.device)
     for falling in False, True:
-        launch(_sum_diagonals, (len(owners),), tables, tilted, jobs, owners, falling)
-    jobs, owners = deal(levels, -(-pitches // COLUMNS.value), pixels.device)
-    launch(_sum_down, (len(owners), 2), tables, jobs, owners)
+        launch(_sum_diagonals, (programs,), tables, tilted, jobs, falling)
+    jobs, programs = deal(levels, -(-pitches // COLUMNS.value), pixels.device)
+    launch(_sum_down, (programs, 2), tables, jobs)
     return tables, levels
 
 
@@ -199,8 +199,8 @@ def _contrasts(places, pitch, size, height, width, mask):
 
 
 @triton.jit(do_not_specialize=["stages", "height", "width"])
-def _scan(out, tables, jobs, owners, rectangles, weights, splits, branches, ends, thresholds, stages, height, width):
-    job, row = my_job(jobs, owners)
+def _scan(out, tables, jobs, rectangles, weights, splits, branches, ends, thresholds, stages, height, width):
+    job, row = my_job(jobs)
     table, _, pitch, size = _tables_at(tables, job)
     stride = tl.load(job + 3).to(tl.int32)
     y, count = row * stride, (pitch - 1 - width) // stride + 1
@@ -233,8 +233,8 @@ def cascade_margins(pixels: Tensor, levels: Tensor, window: list[int], cascade: 
     cascade = [tensor.contiguous() for tensor in cascade]
     table = levels.numpy()
     tables, table = _integrate(pixels, table[(table[:, 1:3] >= window).all(1)], cascade[0][..., 4].any())
-    jobs, owners = deal(table, (table[:, 1] - window[0]) // table[:, 3] + 1, pixels.device)
+    jobs, programs = deal(table, (table[:, 1] - window[0]) // table[:, 3] + 1, pixels.device)
     out = torch.full_like(pixels, -math.inf, dtype=torch.float32)
-    arguments = tables, jobs, owners, *cascade, len(cascade[-1]), *window
-    launch(_scan, (len(owners),), out, *arguments, num_warps=1, enable_fp_fusion=False)
+    arguments = tables, jobs, *cascade, len(cascade[-1]), *window
+    launch(_scan, (programs,), out, *arguments, num_warps=1, enable_fp_fusion=False)
     return out

@@ -19,6 +19,7 @@ from torch import Tensor
 
 from hogdet.ops.cells import MAX_CELL, far_shares
 from hogdet.ops.cuda.launch import deal, launch, level_at, my_block, my_job, triple
+from hogdet.ops.tables import memoised
 from hogdet.ops.transfers import upload
 
 BLOCKS = tl.constexpr(16)  # across a tile; a block is the pixels between four cell centres
@@ -49,9 +50,9 @@ class Ballots(NamedTuple):
 
 
 @triton.jit
-def _my_tile(jobs, owners, wanted, stride):
+def _my_tile(jobs, wanted, stride):
     """This program's tile. It has no `chunks` unless it holds a wanted cell, or the neighbour of one."""
-    job, tile = my_job(jobs, owners)
+    job, tile = my_job(jobs)
     cell, all_rows, all_columns = triple(job + 3)
     across = tl.cdiv(all_columns, COLUMNS)
     top, left = tile // across * ROWS, tile % across * COLUMNS
@@ -70,7 +71,6 @@ def _my_tile(jobs, owners, wanted, stride):
 def _cast(
     ballots,
     jobs,
-    owners,
     wanted,
     stride,
     planes,
@@ -79,7 +79,7 @@ def _cast(
     CAST: tl.constexpr,
     CONSTANTS: tl.constexpr,
 ):
-    job, cell, top, left, rows, _, _, line, chunks = _my_tile(jobs, owners, wanted, stride)
+    job, cell, top, left, rows, _, _, line, chunks = _my_tile(jobs, wanted, stride)
     image, height, width = level_at(pixels, job)
     lines, along = (rows + 1) * cell, tl.arange(0, CHUNK)[None, :]
     for chunk in range(chunks):
@@ -110,10 +110,10 @@ def _count_line(line, across, lanes, code, EACH: tl.constexpr, WEIGHTS: tl.const
 
 @triton.jit(do_not_specialize=["stride", "planes", "bins"])
 def _count(
-    ballots, jobs, owners, wanted, stride, planes, shares, histograms, bins,
+    ballots, jobs, wanted, stride, planes, shares, histograms, bins,
     EACH: tl.constexpr, WEIGHTS: tl.constexpr,
 ):  # fmt: skip
-    _, cell, _, _, rows, columns, corner, first, chunks = _my_tile(jobs, owners, wanted, stride)
+    _, cell, _, _, rows, columns, corner, first, chunks = _my_tile(jobs, wanted, stride)
     if chunks == 0:
         return
     code, lanes = tl.program_id(2), tl.program_id(1) * LANES + tl.arange(0, LANES)[None, :]
@@ -145,6 +145,15 @@ def _shares(bilinear: bool, device: torch.device) -> Tensor:
     return upload(torch.from_numpy(shares), device)
 
 
+@memoised
+def _tiles(grids: np.ndarray, device: torch.device) -> tuple[Tensor, int, int]:
+    """The jobs, each of which also has its first line of ballots; the number of tiles; and that of lines."""
+    cell, tiles = grids[:, 3], -(-grids[:, 4] // ROWS.value) * -(-grids[:, 5] // COLUMNS.value)
+    lines = tiles * -(-cell * BLOCKS.value // CHUNK.value) * (ROWS.value + 1) * cell
+    ends = lines.cumsum()
+    return *deal(np.column_stack([grids, ends - lines]), tiles, device), int(ends[-1])
+
+
 def vote(
     pixels: Tensor, grids: Tensor, wanted: Tensor, ballots: Ballots, bins: int, bilinear: bool, zeroed: bool = False
 ) -> Tensor:
@@ -152,18 +161,14 @@ def vote(
 
     Other cells hold anything, unless they are `zeroed`.
     """
-    table, shape = grids.numpy(), wanted.shape
-    cell, tiles = table[:, 3], (-(-table[:, 4:6] // (ROWS.value, COLUMNS.value))).prod(1)
-    lines = tiles * -(-cell * BLOCKS.value // CHUNK.value) * (ROWS.value + 1) * cell
-    jobs, owners = deal(np.column_stack([table, lines.cumsum() - lines]), tiles, pixels.device)
-
+    shape, (jobs, programs, lines) = wanted.shape, _tiles(grids.numpy(), pixels.device)
     planes = ballots.codes * ballots.each + ballots.weights
-    papers = pixels.new_empty((int(lines.sum()), planes, CHUNK.value), dtype=torch.float16)
-    tiling = papers, jobs, owners, wanted.contiguous(), shape[1], planes
-    launch(_cast, (len(owners),), *tiling, pixels, ballots.tensors, ballots.cast, ballots.constants, num_warps=8)
+    papers = pixels.new_empty((lines, planes, CHUNK.value), dtype=torch.float16)
+    tiling = papers, jobs, wanted.contiguous(), shape[1], planes
+    launch(_cast, (programs,), *tiling, pixels, ballots.tensors, ballots.cast, ballots.constants, num_warps=8)
 
     histograms = (pixels.new_zeros if zeroed else pixels.new_empty)((*shape, ballots.codes * bins), dtype=torch.int32)
-    grid = len(owners), triton.cdiv(bins, LANES.value), ballots.codes
+    grid = programs, -(-bins // LANES.value), ballots.codes
     counting = _shares(bilinear, pixels.device), histograms, bins, ballots.each, ballots.weights
     launch(_count, grid, *tiling, *counting, num_warps=1)
     return histograms

@@ -14,6 +14,7 @@ from torch import Tensor
 from hogdet.ops import filters as definitions
 from hogdet.ops.cells import DEPTH_STEP
 from hogdet.ops.cuda.launch import deal, launch, my_block, my_job, triple
+from hogdet.ops.tables import memoised
 from hogdet.ops.transfers import constant
 
 REACH, SPAN = tl.constexpr(definitions.MAX_DISPLACEMENT), tl.constexpr(definitions.SPAN)
@@ -26,14 +27,14 @@ SIDE = tl.constexpr(16)  # of the least matrix product, which holds all of a par
 
 @triton.jit(do_not_specialize=["views", "grids", "cells", "stride", "filters"])
 def _screen(
-    passed, counts, jobs, owners, plane, weights, units, shapes, thresholds, scanned,
+    passed, counts, jobs, plane, weights, units, shapes, thresholds,
     views, grids, cells, stride, depth, filters, length, LANES: tl.constexpr,
 ):  # fmt: skip
     """A tile of one grid's cells, times a column for each view. Filters are aligned on their centres."""
-    job, tile = my_job(jobs, owners)
+    job, tile = my_job(jobs)
     area, columns, grid = triple(job)
     view = tl.program_id(1) * LANES + tl.arange(0, LANES)[None, :]
-    mine = tl.load(scanned + view * grids + grid, view < views, other=0) != 0
+    mine = tl.load(job + 5 + view, view < views, other=0) != 0
     height = tl.load(shapes + 3 * view, mine, other=0).to(tl.int32)
     width = tl.load(shapes + 3 * view + 1, mine, other=0).to(tl.int32)
     cell = tile * TILE + tl.arange(0, TILE)[:, None]
@@ -58,21 +59,28 @@ def _screen(
     tl.atomic_add(counts + view * grids + grid, tl.sum(above.to(tl.int32), 0)[None, :], mine)
 
 
+@memoised
+def _tiles(grids: np.ndarray, scanned: np.ndarray, stride: int, device: torch.device) -> tuple[Tensor, int]:
+    """A job is a grid's area, columns, number, first position and first cell, and whether each view scans it."""
+    rows, columns, top, left = grids[:, 4:].T
+    areas = rows * columns
+    table = np.vstack([areas, columns, np.arange(len(areas)), top * stride + left, areas.cumsum() - areas, scanned])
+    return deal(table.T, -(-areas // TILE.value), device)
+
+
 def screen_windows(
     plane: Tensor, weights: Tensor, units: Tensor, shapes: Tensor,
     thresholds: Tensor, grids: Tensor, scanned: Tensor, cells: int,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    (rows, columns, top, left), device = grids.numpy()[:, 4:].T, plane.device
-    (views, filters, length), (_, stride, depth), areas = weights.shape, plane.shape, rows * columns
-    table = np.stack([areas, columns, np.arange(len(areas)), top * stride + left, areas.cumsum() - areas], 1)
-    jobs, owners = deal(table, -(-areas // TILE.value), device)
+    (views, filters, length), (_, stride, depth), device = weights.shape, plane.shape, plane.device
+    jobs, programs = _tiles(grids.numpy(), scanned.numpy(), stride, device)
     passed = plane.new_empty((views, cells), dtype=torch.bool)
-    counts = plane.new_zeros((views, len(areas)), dtype=torch.int32)
+    counts = plane.new_zeros(scanned.shape, dtype=torch.int32)
     packed = weights.contiguous(), units.contiguous(), constant(shapes.numpy(), device), thresholds.contiguous()
-    inputs = jobs, owners, plane.contiguous(), *packed, constant(scanned.numpy().astype(np.int8), device)
+    inputs = jobs, plane.contiguous(), *packed
     lanes = 16 if views <= 16 else 32
-    sizes = views, len(areas), cells, stride, depth, filters, length
-    launch(_screen, (len(owners), -(-views // lanes)), passed, counts, *inputs, *sizes, lanes)
+    sizes = views, len(grids), cells, stride, depth, filters, length
+    launch(_screen, (programs, -(-views // lanes)), passed, counts, *inputs, *sizes, lanes)
     return passed, counts
 
 

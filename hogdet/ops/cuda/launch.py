@@ -1,6 +1,7 @@
 # mypy: allow-untyped-defs
 """Launching kernels over the rows of a host table, without ever waiting for the device."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,22 +15,30 @@ from hogdet.ops.transfers import upload
 
 def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any, **options: Any) -> None:
     """Run a kernel on the device of its first argument, which need not be the current one."""
-    with torch.cuda.device_of(first):
+    index = first.get_device()
+    with nullcontext() if index < 0 or index == torch.cuda.current_device() else torch.cuda.device(index):
         kernel[grid](first, *arguments, **options)
 
 
-def deal(table: np.ndarray, counts: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Give `counts[i]` programs to row `i` of a table: the `jobs` and `owners` that `my_job` reads."""
-    jobs = np.column_stack([counts.cumsum() - counts, table])
-    owners = np.arange(len(jobs), dtype=np.int32).repeat(counts) * jobs.shape[1]
-    return upload(torch.from_numpy(jobs), device), upload(torch.from_numpy(owners), device)
+def deal(table: np.ndarray, counts: np.ndarray, device: torch.device) -> tuple[Tensor, int]:
+    """Give `counts[i]` programs to row `i` of a table. Returns the `jobs` that `my_job` reads, and the total."""
+    starts = counts.cumsum()
+    return upload(np.concatenate([table.shape, starts - counts, table.ravel()]), device), int(starts[-1:].sum())
 
 
 @triton.jit
-def my_job(jobs, owners):
-    """A pointer to this program's row of the table, and its number among that row's programs."""
-    job = jobs + tl.load(owners + tl.program_id(0))
-    return job + 1, tl.program_id(0) - tl.load(job).to(tl.int32)
+def my_job(jobs, earlier=0):
+    """A pointer to this program's row of the table, and its number among that row's programs.
+
+    `earlier` launches may have run the first programs.
+    """
+    program, rows, starts = tl.program_id(0) + earlier, tl.load(jobs), jobs + 2
+    low, high = rows * 0, rows
+    while high - low > 1:  # find the last row that starts at or before this program
+        middle = (low + high) // 2
+        reached = tl.load(starts + middle) <= program
+        low, high = tl.where(reached, middle, low), tl.where(reached, high, middle)
+    return starts + rows + low * tl.load(jobs + 1), program - tl.load(starts + low).to(tl.int32)
 
 
 @triton.jit

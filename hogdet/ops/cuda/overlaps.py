@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hogdet.ops.cuda.launch import launch, my_block
 
-BLOCK = tl.constexpr(128)
+BLOCK, CLASSES = tl.constexpr(128), tl.constexpr(8)  # of one program
 
 
 @triton.jit
@@ -57,4 +57,29 @@ def largest_overlaps(boxes: Tensor, clipped: Tensor, groups: Tensor, truth: Tens
     out = boxes.new_empty(len(boxes))
     inputs = (tensor.contiguous() for tensor in (boxes, clipped, groups, truth, starts))
     launch(_largest, (-(-len(out) // BLOCK.value),), out, *inputs, len(out))
+    return out
+
+
+@triton.jit(do_not_specialize=["count", "classes", "most"])
+def _neighbours(out, boxes, chances, labels, firsts, count, classes, most):
+    n, label = my_block(BLOCK)[:, None], tl.program_id(1) * CLASSES + tl.arange(0, CLASSES)[None, :]
+    box, first = load_box(boxes + 4 * n, n < count), tl.load(firsts + n, n < count, other=0)
+    anywhere, on_top = tl.zeros((BLOCK, CLASSES), tl.float32), tl.zeros((BLOCK, CLASSES), tl.float32)
+    for turn in range(most):
+        m = first + turn
+        there = (n < count) & (m < count) & (m != n)
+        there &= tl.load(firsts + m, there, other=-1) == first
+        other = load_box(boxes + 4 * m, there)
+        chance = tl.where(tl.load(labels + m, there, other=-1) == label, tl.load(chances + m, there, other=0.0), 0.0)
+        shared = intersection(box, other) / tl.maximum(tl.minimum(area(box), area(other)), 1e-30)
+        anywhere, on_top = tl.maximum(anywhere, chance), tl.maximum(on_top, chance * shared)
+    out, real = out + 2 * classes * n + label, (n < count) & (label < classes)
+    tl.store(out, anywhere, real)
+    tl.store(out + classes, on_top, real)
+
+
+def best_neighbours(boxes: Tensor, chances: Tensor, labels: Tensor, firsts: Tensor, classes: int, most: int) -> Tensor:
+    count = len(boxes)
+    out, inputs = boxes.new_empty(count, 2 * classes), (t.contiguous() for t in (boxes, chances, labels, firsts))
+    launch(_neighbours, (-(-count // BLOCK.value), -(-classes // CLASSES.value)), out, *inputs, count, classes, most)
     return out

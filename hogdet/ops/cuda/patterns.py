@@ -5,8 +5,7 @@ Taps are compiled in, so that each neighbour is read once however many compariso
 and tables are data, so LBP and LTP on one ring share a kernel.
 """
 
-import functools
-
+import numpy as np
 import torch
 import triton
 import triton.language as tl
@@ -16,12 +15,11 @@ from hogdet.ops import patterns
 from hogdet.ops.cuda.cells import CHUNK, Ballots, my_cells, vote, write_features
 from hogdet.ops.cuda.gradients import CAP, ENERGY_FLOOR, MAGNITUDE_STEPS, strongest_gradient
 from hogdet.ops.cuda.launch import clamp, launch, triple
+from hogdet.ops.tables import memoised
 from hogdet.ops.transfers import upload
 
 ONE, ONE_BITS = tl.constexpr(patterns.ONE), tl.constexpr(patterns.ONE_BITS)
 VALUES = 1024  # normalised by one program
-
-Table = tuple[tuple[int, ...], ...]
 
 
 @triton.jit
@@ -68,25 +66,23 @@ def _cast_weighted(out, mask, image, height, width, y, x, tensors, TAPS: tl.cons
     tl.store(out + tl.load(tensors[0]) * CHUNK, magnitude // MAGNITUDE_STEPS, mask)  # fp16 holds three times this
 
 
-@functools.cache
-def _rules(colours: Table, digits: Table, codes: int, device: torch.device) -> Tensor:
-    """The number of planes, then for each its colour, its digits and where its table starts."""
+@memoised
+def _compiled(
+    colours: np.ndarray, taps: np.ndarray, digits: np.ndarray, codes: int, device: torch.device
+) -> tuple[Tensor, tuple[int, ...]]:
+    """The rules, and `_code`'s taps. Rules are the number of planes, then each's colour, digits and table start."""
+    mixed = any(sorted(mix) != [0, 0, patterns.ONE] for mix in colours.tolist())
+    ends = np.diff(taps[:, 0], append=taps[-1, 0] + 1)
     rules = [(*colour, *digit, m * codes) for m, digit in enumerate(digits) for colour in colours]
-    return upload(torch.tensor([len(rules), *sum(rules, ())], dtype=torch.int32), device)
-
-
-def _frozen(table: Tensor) -> Table:
-    return tuple(map(tuple, table.tolist()))
+    flat = np.column_stack([taps[:, 1:], ends]).ravel().tolist()
+    return upload(np.append(len(rules), rules).astype(np.int32), device), (mixed, *flat)
 
 
 def _ballots(colours: Tensor, taps: Tensor, digits: Tensor, tables: Tensor, weighted: bool) -> Ballots:
-    mixes = _frozen(colours)
-    mixed = any(sorted(mix) != [0, 0, patterns.ONE] for mix in mixes)
-    ends = taps[:, 0].diff(append=taps[-1:, 0] + 1)
-    flat = torch.column_stack([taps[:, 1:], ends]).flatten().tolist()
-    rules = _rules(mixes, _frozen(digits), tables.shape[1], tables.device)
+    mixes, rows = colours.numpy(), digits.numpy()
+    rules, constants = _compiled(mixes, taps.numpy(), rows, tables.shape[1], tables.device)
     cast = _cast_weighted if weighted else _cast
-    return Ballots(cast, (rules, tables.contiguous()), (mixed, *flat), len(digits), len(colours), int(weighted))
+    return Ballots(cast, (rules, tables.contiguous()), constants, len(rows), len(mixes), int(weighted))
 
 
 def pattern_histograms(

@@ -1,6 +1,8 @@
 # mypy: allow-untyped-defs
 """Resizing: each program fills one tile of one level, in all three colours."""
 
+import itertools
+
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -29,9 +31,9 @@ def _tap(index, old, size, TAP: tl.constexpr):
     return clamp(row.to(tl.int32), old), _rounded(edge + 2 * size, half) - _rounded(edge, half)
 
 
-@triton.jit
-def _resize(pixels, jobs, owners, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    job, tile = my_job(jobs, owners)
+@triton.jit(do_not_specialize=["earlier"])
+def _resize(pixels, jobs, earlier, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    job, tile = my_job(jobs, earlier)
     source, old_height, old_width = level_at(pixels, job)
     target, height, width = level_at(pixels, job + 3)
     across = tl.cdiv(width, COLUMNS)
@@ -49,8 +51,9 @@ def _resize(pixels, jobs, owners, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
         target += height * width
 
 
-def resize(pixels: Tensor, jobs: Tensor) -> None:
-    table = jobs.numpy().reshape(-1, 6)
-    tiles = -(-table[:, 4:] // (ROWS, COLUMNS))
-    dealt, owners = deal(table, tiles.prod(1), pixels.device)
-    launch(_resize, (len(owners),), pixels, dealt, owners, ROWS, COLUMNS)
+def resize(pixels: Tensor, jobs: Tensor, rounds: list[int]) -> None:
+    table = jobs.numpy()
+    tiles = -(-table[:, 4] // ROWS) * -(-table[:, 5] // COLUMNS)
+    (dealt, _), ends = deal(table, tiles, pixels.device), tiles.cumsum().tolist()
+    for first, end in itertools.pairwise([0, *(ends[job - 1] for job in rounds)]):
+        launch(_resize, (end - first,), pixels, dealt, first, ROWS, COLUMNS)

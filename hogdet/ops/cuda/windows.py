@@ -17,9 +17,13 @@ BOXES = tl.constexpr(64)
 
 
 @triton.jit(do_not_specialize=["total", "cells", "width"])
-def _list(out, passed, grids, firsts, starts, total, cells, width, WHOLE: tl.constexpr):
-    """One view's windows in one grid, which have the rows between two of the `starts`."""
+def _list(out, passed, grids, starts, total, cells, width, WHOLE: tl.constexpr):
+    """One view's windows in one grid, which have the rows between two of the `starts`.
+
+    Each grid's first cell follows those.
+    """
     grid, view = tl.program_id(0), tl.program_id(1)
+    firsts = starts + tl.num_programs(1) * tl.num_programs(0) + 1
     starts += view * tl.num_programs(0) + grid
     row, end = tl.load(starts), tl.load(starts + 1)
     columns = tl.load(grids + 8 * grid + 5).to(tl.int32)
@@ -39,11 +43,10 @@ def _list(out, passed, grids, firsts, starts, total, cells, width, WHOLE: tl.con
 
 
 def list_windows(out: Tensor, passed: Tensor | None, grids: Tensor, counts: Tensor, width: int) -> None:
-    table, device = grids.numpy(), out.device
-    ends = np.r_[0, (table[:, 4] * table[:, 5]).cumsum()]
-    tables = constant(table, device), constant(ends, device), upload(np.r_[0, counts.numpy().cumsum()], device)
-    flags = None if passed is None else passed.contiguous()
-    launch(_list, counts.shape[::-1], out, flags, *tables, out.shape[1], int(ends[-1]), width, passed is None)
+    (table, sizes), device = (grids.numpy(), counts.numpy()), out.device
+    starts = np.concatenate([[0], sizes.cumsum(), [0], (table[:, 4] * table[:, 5]).cumsum()])
+    flags, inputs = None if passed is None else passed.contiguous(), (constant(table, device), upload(starts, device))
+    launch(_list, sizes.shape[::-1], out, flags, *inputs, out.shape[1], int(starts[-1]), width, passed is None)
 
 
 @triton.jit(do_not_specialize=["count", "width"], do_not_specialize_on_alignment=["views", "grids", "centres"])
@@ -107,3 +110,19 @@ def window_boxes(
     options = deltas is not None, regressors is not None
     launch(_boxes, (-(-count // BOXES.value),), boxes, clipped, *inputs, count, width, parts, *options)
     return boxes, clipped
+
+
+@triton.jit(do_not_specialize=["width"])
+def _interiors(mask, grids, width):
+    """Every so many rows of one grid."""
+    grid = grids + 8 * tl.program_id(0)
+    rows, columns, corner = tl.load(grid + 4), tl.load(grid + 5), tl.load(grid + 6) * width + tl.load(grid + 7)
+    for y in range(1 + tl.program_id(1), rows - 1, tl.num_programs(1)):
+        for start in range(1, columns - 1, 128):
+            x = start + tl.arange(0, 128)
+            tl.store(mask + corner + y * width + x, 1, x < columns - 1)
+
+
+def cover_grids(mask: Tensor, grids: Tensor) -> None:
+    table = grids.numpy()
+    launch(_interiors, (len(table), 16), mask, constant(table, mask.device), mask.shape[1])
