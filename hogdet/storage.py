@@ -23,6 +23,9 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise HogdetError(f"{path}: {error.strerror}.") from None
+    if b"\0" not in data:  # which UTF-16 has
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig")  # a guess may prefer another reading of a few odd characters
     match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if match is None:
         raise HogdetError(f"{path}: not a text file. Save it as UTF-8.")

@@ -16,6 +16,7 @@ import hogdet
 from hogdet.cli import evaluate, jobs, report, train
 from hogdet.data import Splits, read_dataset
 from hogdet.data.digests import digest
+from hogdet.data.entries import Box, make_sample
 from hogdet.data.provenance import knows_all_images, learned_category_ids, learned_images
 from hogdet.learning import training
 from hogdet.learning.recipes import Initialise
@@ -136,6 +137,25 @@ def test_class_names_stay_text(call, scenes, tmp_path, monkeypatch):
     assert all(path.is_relative_to(folder) for path in tmp_path.rglob("*") if path.is_file())
     rows = [line for path in (folder / "test").glob("*.txt") for line in path.read_text().splitlines()]
     assert rows and all(len(line.split()) == 7 for line in rows)
+
+
+def test_80_classes_train_and_report(call, tmp_path, monkeypatch):
+    patterns = 255 * torch.randint(2, (80, 1, 4, 4), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
+
+    def sheet(name, grey):
+        image, boxes = torch.full((3, 260, 320), grey, dtype=torch.uint8), []
+        for label, pattern in enumerate(patterns):
+            y, x = 10 + 30 * (label // 10), 10 + 30 * (label % 10)
+            image[:, y : y + 24, x : x + 24] = pattern.repeat_interleave(6, 1).repeat_interleave(6, 2)
+            boxes.append(Box(f"class {label}", x, y, x + 24, y + 24))
+        return make_sample(name, image.clone, (260, 320), boxes)
+
+    monkeypatch.setattr(jobs, "read_dataset", lambda **_: Splits("sheets", [sheet("a", 120)], [], [sheet("b", 130)]))
+    monkeypatch.setattr(report, "MOST_CLASSES", 1)
+    call(train, *QUICK, "window_area=576", "max_scale=1", "context=0", "interval=2", "symmetry=none")
+    found, page = metrics(tmp_path)["test"], (tmp_path / "report.html").read_text()
+    assert len(found["classes"]) == 80 and found["ap11"] > 50
+    assert all(f"<td>{name}</td>" in page for name in found["classes"])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
