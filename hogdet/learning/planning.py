@@ -10,10 +10,9 @@ from hogdet.learning.families import family_of
 from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import PARTS, box_sizes, may_have_parts
 from hogdet.models import Detector, Model
-from hogdet.ops.devices import choose_device, free_memory
+from hogdet.ops.devices import choose_device, free_memory, scan_memory
 
 WORKING_BYTES = 0.5e9  # the solver's history, a chunk of new examples, and Python's own
-SCAN_BYTES = 70  # for each pixel of an image's largest level
 SMALLEST = math.sqrt(0.5)  # a window still overlaps an object this much smaller than its box by half
 
 
@@ -73,7 +72,9 @@ def plan(samples: list[Sample], settings: Settings) -> Plan:
         groups[-1].append(name)
         sizes[-1] += size
     images = min(settings.image_memory_gb * 1e9, 3 * (1 + settings.copies) * sum(math.prod(s.size) for s in samples))
-    scan = SCAN_BYTES * model.scanned_pixels(largest.size)
+    pixels = model.scanned_pixels(largest.size) * max(settings.interval / 10, 1)
+    features = _feature_bytes(model, samples, settings) if isinstance(model, Detector) else 0
+    scan = scan_memory(device, hopeful=True).bytes(pixels, features)
     needs = {
         "cache_memory_gb" if max(map(len, groups)) > 1 else "cache_size": max(sizes),
         "image_memory_gb": images,
@@ -86,6 +87,13 @@ def plan(samples: list[Sample], settings: Settings) -> Plan:
             f"lower {max(needs, key=needs.__getitem__)}"
         )
     return Plan(samples, settings, model, groups, memory)
+
+
+def _feature_bytes(model: Detector, samples: list[Sample], settings: Settings) -> float:
+    """For each pixel of a level. Parts have four cells in each of the root's."""
+    boxes = max(sum(sample.labels.count(name) for sample in samples) for name in model.classes)
+    parts = 4 * model.part_features.depth * may_have_parts(settings, boxes)
+    return (model.features.depth + parts) / model.features.cell**2
 
 
 def _cache_bytes(model: Detector, label: int, samples: list[Sample], settings: Settings) -> float:

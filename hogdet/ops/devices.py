@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import filelock
 import psutil
@@ -16,13 +16,14 @@ from torch.overrides import _get_current_function_mode_stack as _function_modes
 from torch.utils._device import DeviceContext
 
 from hogdet.errors import HogdetError
+from hogdet.ops.dispatch import runs_kernels
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _CPU_BATCH_PIXELS = 500_000  # enough to hide Python's overhead, while the pyramid stays in cache
 _GPU_BATCH_PIXELS = 20_000_000
-_BYTES_PER_PIXEL = 2000  # a generous bound on a scan's temporaries, for each pixel of its largest level
+_DEEP_FEATURES = 24  # bytes for each pixel: beyond lbp_ltp_hog for both roots and parts, which takes 17.5
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -122,11 +123,36 @@ def peak_memory(device: torch.device) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
+class ScanMemory(NamedTuple):
+    """A measured bound on a scan's peak memory, at ten levels an octave. Pixels are those of its largest level."""
+
+    fixed: float
+    per_pixel: float
+    per_feature_byte: float
+
+    def bytes(self, pixels: float, features: float) -> float:
+        """Given how many bytes of `features` that level has for each pixel."""
+        return self.fixed + pixels * (self.per_pixel + self.per_feature_byte * features)
+
+
+_NUMBA, _TRITON, _DEFINITIONS = ScanMemory(0, 70, 0), ScanMemory(0, 250, 64), ScanMemory(0.5e9, 400, 192)
+
+
+def scan_memory(device: torch.device, hopeful: bool) -> ScanMemory:
+    """The bound for the backend that will run. If `hopeful`, kernels that await their check are expected to pass."""
+    kernels = runs_kernels(device)
+    if kernels or (kernels is None and hopeful):
+        return _TRITON if device.type == "cuda" else _NUMBA
+    return _DEFINITIONS
+
+
 def batches(items: Iterable[T], pixels: Callable[[T], float], device: torch.device) -> Iterator[list[T]]:
     """Group items, in order, into batches of a size that suits the device and its free memory."""
     budget = _CPU_BATCH_PIXELS
     if device.type == "cuda":
-        budget = min(_GPU_BATCH_PIXELS, free_memory(device) // _BYTES_PER_PIXEL)
+        memory = scan_memory(device, hopeful=False)
+        per_pixel = memory.bytes(1, _DEEP_FEATURES) - memory.fixed
+        budget = min(_GPU_BATCH_PIXELS, int((free_memory(device) - memory.fixed) / per_pixel))
     batch: list[T] = []
     size = 0.0
     for item in items:

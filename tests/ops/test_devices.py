@@ -55,8 +55,8 @@ def test_a_model_on_the_host_ignores_the_default_device(any_model, scenes, tmp_p
     with missing_gpu():
         hogdet.save(any_model, tmp_path / "model.safetensors")
         model = hogdet.load(tmp_path / "model.safetensors")
-        assert same(host_by_default(model)(images), expected)
-        assert len(host_by_default(model.detect_all)(images)) == 2
+        assert same(model(images), expected)
+        assert len(model.detect_all(images)) == 2
         assert plotting.plot_model(model).axes
 
 
@@ -85,7 +85,7 @@ def test_a_model_on_a_gpu_works_under_a_default_device(standin, trained, scenes)
         model = copy.deepcopy(trained).to("cuda")
         expected = [{key: value.cpu() for key, value in model(images)[0].items()}]
         with torch.device("cuda"):
-            assert same(host_by_default(model)(images), expected)
+            assert same(model(images), expected)
 
 
 def test_features_are_built_on_the_default_device_as_other_modules_are(standin, scenes):
