@@ -71,7 +71,7 @@ def plot_split(
         plotting.plot_det(curves, folder / "det.png", title)
     shown = sorted(range(len(samples)), key=lambda n: set(samples[n].labels).isdisjoint(classes))[:12]
     sheet = [samples[n] for n in shown], [detections[n] for n in shown], classes
-    plotting.plot_detections(*sheet, folder / "detections.png", title, scores.score_thresh)
+    plotting.plot_detections(*sheet, folder / "detections.png", title, scores.thresholds)
     for find in (evaluation.false_positives, evaluation.misses):
         heading = f"{title}: {find.__name__.replace('_', ' ')}"
         plotting.plot_mistakes(find(samples, detections, scores), folder / f"{find.__name__}.png", heading)
@@ -81,7 +81,8 @@ def write(model: Model, splits: Splits, metrics: Figures, config: DictConfig, fo
     """Write report.html, once `plot_split` has drawn each split that is in `metrics`."""
     page = Page(f"hogdet on {splits.name}")
     timed = f"Trained in {metrics['train_seconds']:.0f} s. " if "train_seconds" in metrics else ""
-    page.add("p", f"{timed}Run on {metrics['device']}. Detections are those that score over {model.score_thresh:.2f}.")
+    least = " to ".join(dict.fromkeys(f"{pick(model.thresholds):.2f}" for pick in (min, max)))
+    page.add("p", f"{timed}Run on {metrics['device']}. Detections are those that score over {least}.")
     if held_out := metrics.get("held_out_ap11"):
         page.table(
             ["class", "11-point AP on held-out training images"], ([n, f"{ap:.1f}"] for n, ap in held_out.items())

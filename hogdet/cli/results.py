@@ -78,10 +78,10 @@ def _evaluate_split(
         return None, overlap
     samples, detections, plain = [samples[n] for n in kept], [detections[n] for n in kept], [plain[n] for n in kept]
     curves = window_curves(model, samples) if config.det and isinstance(model, Detector) else {}
-    scores = evaluation.score(samples, detections, model.classes, model.score_thresh)
+    scores = evaluation.score(samples, detections, model.classes, model.thresholds)
     metrics = {**scores.metrics(), "detect_seconds": seconds}
     if context:
-        metrics["without_context"] = evaluation.score(samples, plain, model.classes, model.score_thresh).metrics()
+        metrics["without_context"] = evaluation.score(samples, plain, model.classes, model.thresholds).metrics()
     if ranks.is_first():
         _log(title, name, metrics)
         if config.coco:

@@ -46,6 +46,6 @@ def misses(samples: Sequence[Sample], detections: Detections, report: Report, co
         for label, name in enumerate(report.matches):
             for box in positive_boxes(sample, name):
                 scores = found["scores"][(found["labels"] == label) & (iou(found["boxes"], box) >= 0.5)]
-                if (best := max(scores.tolist(), default=-math.inf)) <= report.score_thresh:
+                if (best := max(scores.tolist(), default=-math.inf)) <= report.thresholds[label]:
                     missed.append(Mistake(sample, name, box, best))
     return sorted(missed, key=lambda mistake: (mistake.score, -float(area(mistake.box))))[:count]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from hogdet.data.sample import Sample
 from hogdet.evaluation import curves
 from hogdet.evaluation.matching import Matches, match_classes
@@ -16,24 +18,24 @@ _AVERAGED = ("ap11", "ap_area", "log_average_miss_rate", "best_f1", "f1")
 
 @dataclass(frozen=True)
 class Report:
-    """The matches of each class by name, and the threshold at which "f1" is measured."""
+    """The matches of each class by name, and each one's threshold at which "f1" is measured."""
 
     matches: dict[str, Matches]
     images: int
-    score_thresh: float
+    thresholds: list[float]
 
     def metrics(self) -> dict[str, Any]:
         """Means over the classes that have objects, and each class's own figures under "classes".
 
         APs are percentages; miss rates and F1 are fractions. What is undefined is None, never NaN.
         """
-        classes = {name: self._figures(matches) for name, matches in self.matches.items()}
+        classes = dict(zip(self.matches, map(self._figures, self.matches.values(), self.thresholds), strict=True))
         scored = [figures for figures in classes.values() if figures["objects"]]
         means = {key: fmean(figures[key] for figures in scored) if scored else None for key in _AVERAGED}
         objects = sum(matches.objects for matches in self.matches.values())
         return {"images": self.images, "objects": objects, **means, "classes": classes}
 
-    def _figures(self, matches: Matches) -> dict[str, Any]:
+    def _figures(self, matches: Matches, threshold: float) -> dict[str, Any]:
         best_f1, best_threshold = curves.best_f1(matches)
         return without_nan(
             {
@@ -44,7 +46,7 @@ class Report:
                 "log_average_miss_rate": curves.log_average_miss_rate(matches),
                 "best_f1": best_f1,
                 "best_f1_thresh": best_threshold,
-                "f1": curves.f1_at(matches, self.score_thresh),
+                "f1": curves.f1_at(matches, threshold),
             }
         )
 
@@ -53,14 +55,16 @@ def score(
     samples: Sequence[Sample],
     detections: Detections,
     classes: Sequence[str],
-    score_thresh: float,
+    score_thresh: float | Sequence[float],
     iou: float = 0.5,
 ) -> Report:
     """Score `detections`, one dict for each of `samples`, by the PASCAL VOC rules.
 
-    `score_thresh` only sets where "f1" is measured. Pass the low-scoring detections too: AP needs them.
+    `score_thresh` only sets where "f1" is measured, for all classes or for each. Pass the low-scoring detections
+    too: AP needs them.
     """
-    return Report(match_classes(samples, detections, classes, classes, iou), len(samples), score_thresh)
+    thresholds = np.broadcast_to(score_thresh, len(classes)).tolist()
+    return Report(match_classes(samples, detections, classes, classes, iou), len(samples), thresholds)
 
 
 def without_nan(figures: dict[str, float]) -> dict[str, float | None]:

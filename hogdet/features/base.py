@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,7 @@ class Feature(nn.Module):
         options: The constructor's arguments.
     """
 
+    registered_as: ClassVar[str]
     mirror: Tensor
     can_mirror = True
     spill = 0
@@ -108,7 +109,7 @@ class Feature(nn.Module):
 
     def spec(self) -> dict[str, Any]:
         """JSON from which `from_spec` builds this feature again."""
-        return {"kind": type(self).__name__, **self.options}
+        return {"kind": vars(type(self)).get("registered_as", type(self).__name__), **self.options}
 
     @cached_property
     def identity(self) -> str:

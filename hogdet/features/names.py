@@ -1,8 +1,10 @@
 """Building features from a short name, or from the JSON in a model file."""
 
 import inspect
+import json
+import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from hogdet.errors import HogdetError
 from hogdet.features.base import Feature, Stack, check_members
@@ -13,6 +15,7 @@ from hogdet.features.patterns import CSLBP, CSLTP, LBP, LTP, SHARED_OPTIONS
 from hogdet.features.quantised import LQP
 
 Kind = Callable[..., Feature]
+F = TypeVar("F", bound=Feature)
 
 _PATTERNS: tuple[Kind, ...] = LBP, LTP, CSLBP, CSLTP, LQP
 _KINDS: dict[str, Kind] = {"HOG": HOG, "Haar": Haar, **{kind.__name__: kind for kind in _PATTERNS}}
@@ -24,6 +27,7 @@ _NAMES: dict[str, tuple[Kind, dict[str, Any]]] = {
     "cslbpw": (CSLBP, {"weighted": True}),
     "csltpw": (CSLTP, {"weighted": True}),
 }
+_BUILT_IN = frozenset(_NAMES)
 _CONCATENATED = {"rgb_concat": ("red", "green", "blue"), "opponent_concat": ("red_green", "yellow_blue", "intensity")}
 
 
@@ -49,6 +53,33 @@ def named(name: str, cell: int = 8, **patterns: Any) -> Feature:
     return members[0] if len(members) == 1 else Stack(*members)
 
 
+def register(name: str) -> Callable[[type[F]], type[F]]:
+    """A decorator that lets model files, and `features=`, name a feature of your own.
+
+    Its constructor must take its `options`. A program that loads such a model registers the class first, since a
+    file holds only the name.
+    """
+
+    def decorate(kind: type[F]) -> type[F]:
+        if not re.fullmatch("[a-z][a-z0-9]*", name) or name in _BUILT_IN:
+            raise HogdetError(f"a feature needs a name of lower-case letters and digits that is not built in: {name!r}")
+        kind.registered_as, _KINDS[name], _NAMES[name] = name, kind, (kind, {})
+        _KINDS.setdefault(kind.__name__, kind)  # what files of formats 1 and 2 call it
+        return kind
+
+    return decorate
+
+
+def check_registered(feature: Feature) -> None:
+    """Raises `HogdetError` unless `from_spec` would give this very kind of feature."""
+    for member in feature.members if type(feature) is Stack else [feature]:
+        if _KINDS.get(member.spec()["kind"]) is not type(member):
+            name = type(member).__name__
+            raise HogdetError(f'the feature {name} needs a name: put @hogdet.features.register("{name.lower()}") on it')
+        if _single(**json.loads(member.identity)).identity != member.identity:
+            raise HogdetError(f"the constructor of {type(member).__name__} does not restore its options")
+
+
 def from_spec(spec: dict[str, Any]) -> Feature:
     """The inverse of `Feature.spec`. Raises `HogdetError` for anything else."""
     try:
@@ -61,4 +92,6 @@ def from_spec(spec: dict[str, Any]) -> Feature:
 
 
 def _single(kind: str, **options: Any) -> Feature:
-    return choose("kind of feature", kind, _KINDS)(**options)
+    if kind not in _KINDS:
+        raise HogdetError(f"unknown kind of feature {kind!r}; first import the code that registers it")
+    return _KINDS[kind](**options)

@@ -59,7 +59,7 @@ def check_identity(path: Path, saved: Identity | None, identity: Identity) -> No
 def save_state(state: Run, path: Path, identity: Identity) -> None:
     if not ranks.is_first():
         return
-    tensors = {f"model/{name}": tensor for name, tensor in state.model.state_dict().items()}
+    tensors = {f"model/{name}": tensor for name, tensor in state.model.tensors().items()}
     tensors |= {f"kept/{name}": tensor for name, tensor in state.kept.items()}
     counters = {name: getattr(state, name) for name in _COUNTERS}
     if isinstance(state, State):

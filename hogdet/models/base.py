@@ -1,26 +1,30 @@
 """What every kind of detector is to its users."""
 
+import json
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hogdet.errors import HogdetError
 from hogdet.features.images import as_image_list
 from hogdet.models.categories import Category
-from hogdet.models.checks import MAX_COMPONENTS, require
+from hogdet.models.checks import ANY_SCORE, MAX_COMPONENTS, as_number, require
 from hogdet.models.context import Context
 from hogdet.models.postprocess import FLOOR, UNLIMITED, Candidates, Detections, batched_nms, by_image, ranked
 from hogdet.models.verifier import Verifier
 from hogdet.ops.devices import batches, host_by_default
-from hogdet.ops.transfers import upload
+from hogdet.ops.transfers import constant, upload
 from hogdet.ops.workers import ahead, side_by_side
 
 MAX_SCANNED_PIXELS = 200_000_000  # in an image, once it is enlarged by `max_scale`
 RECONSIDERED = 300  # boxes of a class in an image that the last stages get, at least
+SETTINGS = "settings"  # their key in a state dict
 
 Tensors = dict[str, dict[str, Any]]  # a state dict, as each submodule's path and then its tensors by name
 
@@ -42,6 +46,8 @@ class Model(nn.Module):
         info: Free-form JSON that is saved with the model, such as how it was trained.
     """
 
+    kind: ClassVar[str]  # its name in a model file
+    options: ClassVar = "score_thresh", "detections_per_img"  # the attributes that users set
     score_thresh: float = 0.0
     detections_per_img: int = 300
     _anchor: Tensor
@@ -53,6 +59,17 @@ class Model(nn.Module):
         self.context: Context | None = None
         self.info: dict[str, Any] = {}
         self.register_buffer("_anchor", torch.zeros((), device="cpu"), persistent=False)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "score_thresh":
+            value = as_number(name, value, *ANY_SCORE)
+            for category in self.categories:
+                category.score_thresh = None
+        elif name == "detections_per_img":
+            value = as_number(name, value, 0, math.inf, "of 0 or more", whole=True)
+        elif name == "interval":
+            value = as_number(name, value, 1, math.inf, "of 1 or more", whole=True)
+        super().__setattr__(name, value)
 
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
         """The boxes that suppression chooses among, for one batch of uint8 images and each class's least margin.
@@ -74,10 +91,42 @@ class Model(nn.Module):
         """The inverse of `structure` and `state_dict`. It takes the tensors that it uses out of `tensors`."""
         raise NotImplementedError
 
+    def restructure(self, structure: dict[str, Any]) -> None:
+        """Take on the `structure` of a model whose tensors have the same shapes."""
+        raise NotImplementedError
+
+    def settings(self) -> dict[str, Any]:
+        """JSON of everything but the tensors that decides what the model finds."""
+        categories, options = list(map(asdict, self.categories)), {name: getattr(self, name) for name in self.options}
+        return {"kind": self.kind, "categories": categories, **self.structure(), **options}
+
+    def configure(self, settings: dict[str, Any]) -> None:
+        """Take the options and categories from some `settings`. Earlier formats lack some options."""
+        for name in settings.keys() & self.options:
+            setattr(self, name, settings[name])
+        self.categories = [Category(**category) for category in settings["categories"]]
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The `state_dict` without the `settings`, which it holds as the bytes of their JSON."""
+        return {name: tensor for name, tensor in self.state_dict().items() if name != SETTINGS}
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        text = np.frombuffer(json.dumps(self.settings()).encode(), np.uint8)
+        destination[prefix + SETTINGS] = upload(text.copy(), self.device)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *arguments: Any) -> None:
+        """The settings of another shape of model stay in the dict, and so count as an unexpected key."""
+        if prefix + SETTINGS in state_dict:
+            settings = json.loads(bytes(state_dict[prefix + SETTINGS].byte().tolist()))
+            if _outline(settings) == _outline(self.settings()):
+                del state_dict[prefix + SETTINGS]
+                self.restructure(settings)
+                self.configure(settings)
+        super()._load_from_state_dict(state_dict, prefix, *arguments)
+
     def check(self) -> None:
         """Raise `ValueError` naming the first thing that is wrong."""
-        require(isinstance(self.detections_per_img, int) and self.detections_per_img >= 0, "detections_per_img")
-        require(not math.isnan(self.score_thresh), "score_thresh")
         require(isinstance(self.info, dict), "info")
         require(0 < len(self.categories) <= MAX_COMPONENTS, "list of classes")
         for category in self.categories:
@@ -89,6 +138,11 @@ class Model(nn.Module):
     @property
     def classes(self) -> list[str]:
         return [category.name for category in self.categories]
+
+    @property
+    def thresholds(self) -> list[float]:
+        """Each class's `score_thresh`."""
+        return [self.score_thresh if c.score_thresh is None else c.score_thresh for c in self.categories]
 
     @property
     def device(self) -> torch.device:
@@ -127,38 +181,45 @@ class Model(nn.Module):
 
     @host_by_default
     def _best(self, images: Tensor | list[Tensor]) -> list[Detections]:
-        return self._detect(as_image_list(images), self.score_thresh, self.detections_per_img)
+        return self._detect(as_image_list(images), self.thresholds, min(self.detections_per_img, UNLIMITED))
 
     @host_by_default
     def detect_all(self, images: Tensor | list[Tensor]) -> list[Detections]:
         """Everything that is not plain background, as evaluation needs, whatever `score_thresh` is; on the host."""
         return self._detect(as_image_list(images), None, UNLIMITED)
 
-    def _detect(self, images: list[Tensor], score_thresh: float | None, limit: int) -> list[Detections]:
-        """Share the images out in batches. Without a `score_thresh`, the results are those of `detect_all`."""
+    def _detect(self, images: list[Tensor], least: list[float] | None, limit: int) -> list[Detections]:
+        """Share the images out in batches. Without each class's `least` score, this is `detect_all`."""
         sizes = [image.shape[1:] for image in images]
         pixels = list(map(self.scanned_pixels, sizes))
         if sizes:
             self.check_size(max(sizes, key=math.prod))
         groups = [[images[n] for n in group] for group in batches(range(len(images)), pixels.__getitem__, self.device)]
         spread = ahead if side_by_side(self.device, len(groups), max(pixels, default=0)) else map
-        return [one for found in spread(partial(self._detect_batch, score_thresh, limit), groups) for one in found]
+        return [one for found in spread(partial(self._detect_batch, least, limit), groups) for one in found]
 
-    def _detect_batch(self, score_thresh: float | None, limit: int, images: list[Tensor]) -> list[Detections]:
+    def _detect_batch(self, least: list[float] | None, limit: int, images: list[Tensor]) -> list[Detections]:
         device, count = self.device, len(images)
         images = [upload(image, device) for image in images]
         stages = [stage for stage in (self.verifier, self.context) if stage]
-        least = -math.inf if score_thresh is None else score_thresh
-        thresholds = [(least - category.offset) / category.gain for category in self.categories]
-        if score_thresh is None or (stages and least > -math.inf):  # last stages may promote any box above the floor
-            thresholds = [FLOOR] * len(thresholds)
-        bounds = (-math.inf, max(limit, RECONSIDERED)) if stages else (least, limit)
+        margins = [(score - c.offset) / c.gain for score, c in zip(least or (), self.categories, strict=False)]
+        if least is None or (stages and min(least) > -math.inf):  # last stages may promote any box above the floor
+            margins = [FLOOR] * len(self.categories)
+        bounds = (None, max(limit, RECONSIDERED)) if stages else (least, limit)
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
-            found = batched_nms(self.candidates(images, thresholds), self.categories, count, *bounds)
+            found = batched_nms(self.candidates(images, margins), self.categories, count, *bounds)
             for stage in stages:
                 found = ranked(found, count)
                 found = found._replace(margins=stage.scores(found, images))
-            return by_image(found.to_host() if score_thresh is None else found, count, least, limit)
+            if stages and least:
+                weak = found.margins <= constant(least, device).index_select(0, found.labels)
+                found = found._replace(margins=found.margins.masked_fill(weak, -math.inf))
+            return by_image(found if least else found.to_host(), count, limit)
 
     def extra_repr(self) -> str:
         return f"classes={self.classes}, score_thresh={self.score_thresh:.3g}"
+
+
+def _outline(settings: dict[str, Any]) -> dict[str, Any]:
+    """The kind of a model, and how many classes and templates it has."""
+    return {"kind": settings["kind"]} | {name: len(value) for name, value in settings.items() if type(value) is list}

@@ -2,9 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
-from hogdet.models.checks import MAX_SCALE, MIN_SCALE, require
+from hogdet.errors import HogdetError
+from hogdet.models.checks import ANY_SCORE, MAX_SCALE, MIN_SCALE, as_number, require
 from hogdet.ops.suppression import MEASURES
+
+_LARGEST, _SMALLEST = 1e30, 1e-30
+_RANGES = {
+    "max_scale": (_SMALLEST, _LARGEST, "above 0"),
+    "overlap": (0, 1, "from 0 to 1"),
+    "averaging": (0, _LARGEST, "of 0 or more"),
+    "demotion": (0, _LARGEST, "of 0 or more"),
+    "gain": (_SMALLEST, _LARGEST, "above 0"),
+    "offset": (-_LARGEST, _LARGEST, "that is finite"),
+    "score_thresh": ANY_SCORE,
+}
 
 
 @dataclass
@@ -22,6 +35,7 @@ class Category:
         demotion: A suppressed box that may be another object, such as one behind the kept one, stays with this
             much less margin. `None` drops it.
         gain, offset: A detection's score is `gain * margin + offset`, where the margin is the model's raw output.
+        score_thresh: Stands in for the model's, as after `merge`. Setting the model's puts it back to `None`.
     """
 
     name: str
@@ -32,6 +46,14 @@ class Category:
     demotion: float | None = 0.75
     gain: float = 1.0
     offset: float = 0.0
+    score_thresh: float | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "measure" and value not in MEASURES:
+            raise HogdetError(f"measure must be one of {', '.join(MEASURES)}, not {value!r}")
+        if name in _RANGES and not (value is None and name in ("averaging", "demotion", "score_thresh")):
+            value = as_number(name, value, *_RANGES[name])
+        super().__setattr__(name, value)
 
     def first_step(self, interval: float) -> int:
         return -math.ceil(math.log2(self.max_scale) * interval - 1e-6)
@@ -39,7 +61,3 @@ class Category:
     def check(self) -> None:
         require(isinstance(self.name, str), "class name")
         require(MIN_SCALE <= self.max_scale <= MAX_SCALE, "max_scale")
-        require(self.measure in MEASURES and 0 <= self.overlap <= 1, "suppression rule")
-        require(self.averaging is None or 0 <= self.averaging < math.inf, "box averaging")
-        require(self.demotion is None or 0 <= self.demotion < math.inf, "demotion")
-        require(0 < self.gain < math.inf and math.isfinite(self.offset), "calibration")

@@ -1,14 +1,15 @@
 """The detector of roots and parts."""
 
+import json
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hogdet.features import from_spec
+from hogdet.features import HOG, from_spec
 from hogdet.features.images import as_bytes
 from hogdet.models.base import Tensors
 from hogdet.models.categories import Category
@@ -27,6 +28,7 @@ from hogdet.ops.ranking import topk_per_group
 from hogdet.ops.transfers import upload
 from hogdet.ops.workers import LARGE_PIXELS
 
+TELLING = -0.8  # a window with this margin may be an object, however many others there are
 MIN_SATURATED, PRE_NMS_TOPK = 2000, 500  # windows of one view in one image
 _ATTACHMENTS = {"parts": Parts, "screen": Screen, "rescorer": Rescorer, "regressor": Regressor}
 
@@ -46,10 +48,11 @@ class Detector(Templates):
 
     Attributes:
         return_parts: Adds `parts`, float `[N, P, 4]` boxes, to the results of a model that has parts.
-        cascade: Whether to skip windows that fail the cheap first tests. It is not saved, and a `score_thresh` of
-            `-inf` overrides it.
+        cascade: Whether to skip windows that fail the cheap first tests. A `score_thresh` of `-inf` overrides it.
     """
 
+    kind = "templates"
+    options: ClassVar = *Templates.options, "return_parts", "cascade"
     return_parts: bool = False
     cascade: bool = True
 
@@ -80,7 +83,7 @@ class Detector(Templates):
 
     @torch.no_grad()
     def traced(self, image: Tensor) -> Detections:
-        return traced(self, image, self.cascade and self.score_thresh > -math.inf)
+        return traced(self, image, self.cascade and min(self.thresholds) > -math.inf)
 
     @host_by_default
     def score_maps(self, image: Tensor) -> list[ScoreMap]:
@@ -122,9 +125,18 @@ class Detector(Templates):
             part_features = from_spec(structure["part_features"])
         return cls(features, categories, components, part_features, structure["interval"])
 
+    def restructure(self, structure: dict[str, Any]) -> None:
+        for name in ("features", "part_features"):
+            if json.dumps(structure[name], sort_keys=True) != getattr(self, name).identity:
+                setattr(self, name, from_spec(structure[name]).to(self.device))
+        self.coarse_features, self.interval = HOG(cell=self.features.cell).to(self.device), structure["interval"]
+        for component, shape in zip(self.components, structure["components"], strict=True):
+            component.label, component.box, component.symmetry = shape["label"], tuple(shape["box"]), shape["symmetry"]
+
     def check(self) -> None:
         super().check()
-        require(isinstance(self.interval, int) and 1 <= self.interval <= MAX_INTERVAL, "interval")
+        require(self.interval <= MAX_INTERVAL, "interval")
+        require(self.cascade in (True, False) and self.return_parts in (True, False), "cascade or return_parts")
         require(self.part_features.cell == self.features.cell, "part cell size")
         require(len(self.components) <= MAX_COMPONENTS, "number of components")
         require({c.label for c in self.components} == set(range(len(self.categories))), "list of classes")
@@ -146,6 +158,8 @@ def _surplus(scan: Scan, windows: Windows, idle: Tensor) -> Tensor | None:
     groups = scan.image.index_select(0, windows.grid).add_(windows.view, alpha=len(scan.sizes))
     passed = groups.new_zeros(limits.size).index_add_(0, groups, (~idle).long())
     saturated = (passed > upload(limits.ravel(), scan.device)).index_select(0, groups)
-    return saturated & ~topk_per_group(
-        windows.score.masked_fill(~saturated, -math.inf), groups, limits.size, PRE_NMS_TOPK
+    return (
+        saturated
+        & (windows.score < TELLING)
+        & ~topk_per_group(windows.score.masked_fill(~saturated, -math.inf), groups, limits.size, PRE_NMS_TOPK)
     )

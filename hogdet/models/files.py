@@ -5,7 +5,6 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,8 @@ import safetensors.torch
 from torch import Tensor
 
 from hogdet.errors import HogdetError
+from hogdet.features import Feature
+from hogdet.features.names import check_registered
 from hogdet.models.base import Model, Tensors
 from hogdet.models.categories import Category
 from hogdet.models.context import Context
@@ -25,25 +26,18 @@ from hogdet.models.viola_jones import ViolaJones
 from hogdet.ops.devices import host_by_default
 from hogdet.storage import write_whole
 
-VERSION = 2
+VERSION = 3
 PRETRAINED = Path(__file__).with_name("pretrained")
-_KINDS: dict[str, type[Model]] = {"templates": Detector, "viola_jones": ViolaJones, "hough": Hough}
-_ATTRIBUTES = "score_thresh", "detections_per_img", "info"
+_KINDS: dict[str, type[Model]] = {kind.kind: kind for kind in (Detector, ViolaJones, Hough)}
 
 
 def describe(model: Model) -> dict[str, Any]:
     """Everything about a model but its tensors."""
-    return {
-        "version": VERSION,
-        "kind": next(name for name, kind in _KINDS.items() if isinstance(model, kind)),
-        "categories": [asdict(category) for category in model.categories],
-        **model.structure(),
-        **{name: getattr(model, name) for name in _ATTRIBUTES},
-    }
+    return {"version": VERSION, **model.settings(), "info": model.info}
 
 
 def build(description: dict[str, Any], state_dict: dict[str, Tensor]) -> Model:
-    """The inverse of `describe` and `state_dict`, for this format or an earlier one."""
+    """The inverse of `describe` and `Model.tensors`, for this format or an earlier one."""
     if description["version"] > VERSION:
         raise ValueError(f"it has format {description['version']}, from a newer hogdet; please upgrade")
     kind = Detector if description["version"] == 1 else _KINDS[description["kind"]]
@@ -58,8 +52,8 @@ def build(description: dict[str, Any], state_dict: dict[str, Tensor]) -> Model:
         model.context = Context(**tensors.pop("context"))
     if tensors:
         raise ValueError(f"it has unknown tensors in {min(tensors)!r}")
-    for name in _ATTRIBUTES:
-        setattr(model, name, description[name])
+    model.configure(description)
+    model.info = description["info"]
     model.check()
     return model.eval()
 
@@ -81,19 +75,21 @@ def read_safetensors(path: Path, key: str) -> tuple[dict[str, Any], dict[str, Te
 def save(model: Model, path: str | os.PathLike[str], half: bool = False) -> None:
     """Write a model file or, for a name that ends in `.xml`, an OpenCV cascade.
 
-    With `half`, filters are stored in half precision.
+    With `half`, filters are stored in half precision. A model that `load` could not open again is refused.
     """
     path = Path(path)
     try:
         model.check()
         if path.suffix.lower() == ".xml":
             return write_whole(path, opencv_xml(model))
-    except ValueError as error:
+        tensors = {name: tensor.cpu() for name, tensor in model.tensors().items()}
+        tensors |= {name: t.half() for name, t in tensors.items() if half and t.ndim > 2 and t.is_floating_point()}
+        for feature in (module for module in model.children() if isinstance(module, Feature)):
+            check_registered(feature)
+        build(description := json.loads(json.dumps(describe(model))), tensors)
+    except (ValueError, TypeError) as error:
         raise HogdetError(f"cannot save this model: {error}") from None
-    tensors = {
-        k: t.half() if half and t.ndim > 2 and t.is_floating_point() else t for k, t in model.state_dict().items()
-    }
-    write_safetensors(path, tensors, "hogdet", describe(model))
+    write_safetensors(path, tensors, "hogdet", description)
 
 
 @host_by_default

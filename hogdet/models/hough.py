@@ -77,6 +77,7 @@ class Hough(Model):
         interval: Pyramid levels in an octave.
     """
 
+    kind = "hough"
     words: Tensor
 
     def __init__(self, categories: Sequence[Category], words: Tensor, votes: Sequence[Votes], interval: int) -> None:
@@ -148,6 +149,11 @@ class Hough(Model):
     def assemble(cls, structure: dict[str, Any], categories: list[Category], tensors: Tensors) -> Self:
         votes = [Votes(box, **tensors.pop(f"votes.{label}")) for label, box in enumerate(structure["boxes"])]
         return cls(categories, votes=votes, interval=structure["interval"], **tensors.pop(""))
+
+    def restructure(self, structure: dict[str, Any]) -> None:
+        self.interval = structure["interval"]
+        for votes, box in zip(self.votes, structure["boxes"], strict=True):
+            votes.box = tuple(box)
 
     def check(self) -> None:
         super().check()

@@ -1,6 +1,7 @@
 """Joining the classes of several models."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,10 @@ from hogdet.ops.devices import host_by_default
 
 @host_by_default
 def merge(*models: Model) -> Model:
-    """One detector with the classes of all `models`, which then share each image's pyramid and features."""
+    """One detector with the classes of all `models`, which then share each image's pyramid and features.
+
+    Each class finds what it found before, at its own threshold.
+    """
     copies: Any = copy.deepcopy(models)
     categories = [category for model in copies for category in model.categories]
     names = [category.name for category in categories]
@@ -35,7 +39,12 @@ def merge(*models: Model) -> Model:
         merged.verifier = _verifier([model.verifier for model in copies])
     if any(model.context for model in models):
         merged.context = _context(models)
-    merged.score_thresh = sum(model.score_thresh * len(model.classes) for model in models) / len(names)
+    thresholds = [threshold for model in models for threshold in model.thresholds]
+    if min(thresholds) == -math.inf < max(thresholds):
+        raise HogdetError("cannot merge a model whose score_thresh is -inf with others; set it on the merged model")
+    merged.score_thresh, merged.detections_per_img = min(thresholds), max(m.detections_per_img for m in models)
+    for category, threshold in zip(categories, thresholds, strict=True):
+        category.score_thresh = threshold if threshold > merged.score_thresh else None
     merged.info = {"merged": [model.info for model in copies]}
     return merged.to(models[0].device).eval()
 
@@ -44,14 +53,21 @@ def _templates(models: Sequence[Detector], categories: list[Category]) -> Detect
     with_parts = [model for model in models if any(c.parts is not None for c in model.components)]
     if len({m.features.identity for m in models}) != 1 or len({m.part_features.identity for m in with_parts}) > 1:
         raise HogdetError("only models with the same features can be merged")
-    components, first = [], 0
+    if len({m.interval for m in models}) > 1:
+        raise HogdetError("these models scan different levels; give them all the same `interval` to merge them")
+    components, first, cascade = [], 0, any(m.cascade for m in models)
     for model in models:
         for component in model.components:
+            for test in (component.screen, component.parts) if cascade and not model.cascade else ():
+                if test is not None:
+                    test.threshold.fill_(-math.inf)
             component.label += first
             components.append(component)
         first += len(model.categories)
     part_features = (with_parts or models)[0].part_features
-    return Detector(models[0].features, categories, components, part_features, max(m.interval for m in models))
+    merged = Detector(models[0].features, categories, components, part_features, models[0].interval)
+    merged.cascade, merged.return_parts = cascade, any(m.return_parts for m in models)
+    return merged
 
 
 def _verifier(stages: Sequence[Verifier]) -> Verifier:

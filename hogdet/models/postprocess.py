@@ -55,7 +55,7 @@ class Candidates(NamedTuple):
         return Candidates(*[*map(download, started), last.cpu()][::-1])
 
 
-def rule_of(category: Category) -> Rule:
+def rule_of(category: Category, least: float = -math.inf) -> Rule:
     return Rule(
         measure=MEASURES.index(category.measure),
         overlap=category.overlap,
@@ -65,17 +65,22 @@ def rule_of(category: Category) -> Rule:
         twins=max(AVERAGED_IOU, category.overlap if category.measure == "iou" else 0),
         gain=category.gain,
         offset=category.offset,
+        least=least,
     )
 
 
 def batched_nms(
-    found: Candidates, categories: Sequence[Category], images: int, least: float = -math.inf, limit: int = UNLIMITED
+    found: Candidates,
+    categories: Sequence[Category],
+    images: int,
+    least: Sequence[float] | None = None,
+    limit: int = UNLIMITED,
 ) -> Candidates:
-    """Suppress within each image and class, and calibrate. Each keeps up to `limit` scores above `least`."""
+    """Suppress within each image and class, and calibrate. Each keeps up to `limit` scores above its `least`."""
     groups = found.labels.add(found.images, alpha=len(categories))
     ranking = rank(found.margins, groups, images * len(categories), -math.inf)
-    rules = constant([rule_of(category) for category in categories], groups.device)
-    boxes, scores = suppress(found.boxes, found.margins, *ranking, rules, least, limit)
+    rules = constant(list(map(rule_of, categories, least or itertools.repeat(-math.inf))), groups.device)
+    boxes, scores = suppress(found.boxes, found.margins, *ranking, rules, limit)
     return found._replace(boxes=boxes, margins=scores)
 
 
@@ -85,9 +90,9 @@ def ranked(found: Candidates, images: int) -> Candidates:
     return found.take(order[: int(starts[-1])])
 
 
-def by_image(found: Candidates, images: int, least: float = -math.inf, limit: int = UNLIMITED) -> list[Detections]:
-    """Each image's best `limit` rows above `least`, best first. This waits for the device once."""
-    order, starts = rank(found.margins, found.images, images, least)
+def by_image(found: Candidates, images: int, limit: int = UNLIMITED) -> list[Detections]:
+    """Each image's best `limit` rows, best first. This waits for the device once."""
+    order, starts = rank(found.margins, found.images, images, -math.inf)
     edges = starts.tolist()
     cuts = [cut for first, end in itertools.pairwise(edges) for cut in (min(first + limit, end), end)]
     fields = {"boxes": found.boxes, "scores": found.margins, "labels": found.labels}

@@ -25,8 +25,8 @@ def traced(model: Templates, image: Tensor, cascade: bool) -> Detections:
     windows = model.components(scan, scan.everywhere())
     table = as_candidates(scan, windows, torch.zeros_like(windows.view, dtype=torch.bool))
     usable = (table.boxes[:, 2:] > table.boxes[:, :2]).all(1) & (_passes(scan, windows) if cascade else True)
-    for label, category in enumerate(model.categories):
-        least = min((model.score_thresh - category.offset) / category.gain, FLOOR)
+    for label, (category, threshold) in enumerate(zip(model.categories, model.thresholds, strict=True)):
+        least = min((threshold - category.offset) / category.gain, FLOOR)
         margins = table.margins.where(usable & (table.labels == label) & (table.margins > least), _REJECTED)
         margins, rows = margins.topk(min(MOST_WINDOWS, len(margins)))
         index, boxes, scores = class_nms(table.boxes[rows], margins, rule_of(category))
@@ -36,7 +36,7 @@ def traced(model: Templates, image: Tensor, cascade: bool) -> Detections:
     detections = rescored({"boxes": boxes, "scores": scores, "labels": labels}, scores)
     if model.context:
         detections = model.context(detections, image.shape[1:])
-    above = detections["scores"] > model.score_thresh
+    above = detections["scores"] > scores.new_tensor(model.thresholds)[detections["labels"]]
     rows = (above & (above.cumsum(0) <= model.detections_per_img)).nonzero()[:, 0]
     return {name: field.index_select(0, rows) for name, field in detections.items()}
 

@@ -102,6 +102,8 @@ class ViolaJones(Model):
         scale_factor: How much each level is smaller than the last.
     """
 
+    kind = "viola_jones"
+
     def __init__(self, categories: Sequence[Category], cascades: Sequence[BoostedCascade], scale_factor: float = 1.1):
         super().__init__(categories)
         self.cascades: Any = nn.ModuleList(cascades)
@@ -140,7 +142,7 @@ class ViolaJones(Model):
     def min_neighbours(self, label: int = 0) -> int:
         """The `minNeighbors` with which OpenCV comes closest to `score_thresh`."""
         category = self.categories[label]
-        margin = min((self.score_thresh - category.offset) / category.gain, 10)
+        margin = min((self.thresholds[label] - category.offset) / category.gain, 10)
         return max(round(ENOUGH_WINDOWS ** (margin + 1)) - 1, 0)
 
     def windows(self, label: int) -> list[tuple[float, float]]:
@@ -153,6 +155,11 @@ class ViolaJones(Model):
     def assemble(cls, structure: dict[str, Any], categories: list[Category], tensors: Tensors) -> Self:
         cascades = [BoostedCascade(w, **tensors.pop(f"cascades.{n}")) for n, w in enumerate(structure["windows"])]
         return cls(categories, cascades, structure["scale_factor"])
+
+    def restructure(self, structure: dict[str, Any]) -> None:
+        self.scale_factor = structure["scale_factor"]
+        for cascade, window in zip(self.cascades, structure["windows"], strict=True):
+            cascade.window = tuple(window)
 
     def check(self) -> None:
         super().check()

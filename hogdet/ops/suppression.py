@@ -26,6 +26,7 @@ class Rule(NamedTuple):
         averaging, floor: A box weighs `exp(averaging * margin)` in means if its margin is above `floor`.
         demotion: Infinite if suppressed boxes never stay.
         twins: The IoU over which the weaker of two averaged boxes goes.
+        least: Only higher scores are kept.
     """
 
     measure: float
@@ -36,6 +37,7 @@ class Rule(NamedTuple):
     twins: float
     gain: float
     offset: float
+    least: float
 
 
 def _overlapping(better: Tensor, boxes: Tensor, measure: float, overlap: float) -> Tensor:
@@ -91,11 +93,11 @@ def _shapes(boxes: Tensor, margins: Tensor, *_: object) -> tuple[Tensor, Tensor]
 
 @primitive("cpu", "cuda", shapes=_shapes)
 def suppress(
-    boxes: Tensor, margins: Tensor, order: Tensor, starts: Tensor, rules: Tensor, least: float, limit: int
+    boxes: Tensor, margins: Tensor, order: Tensor, starts: Tensor, rules: Tensor, limit: int
 ) -> tuple[Tensor, Tensor]:
     """`class_nms` in each group that `rank` has found, among the `[N, 4]` boxes that have any area.
 
-    Group `g` has the `Rule` in row `g % K` of `rules` `[K, 8]`, and keeps up to `limit` scores above `least`.
+    Group `g` has the `Rule` in row `g % K` of `rules` `[K, 9]`, and keeps up to `limit` boxes.
     Returns every row's box and score. A row that is not kept has its box as it was, and `-inf`.
     """
     means, scores = boxes.clone(), torch.full_like(margins, -math.inf)
@@ -104,6 +106,6 @@ def suppress(
         rows = order[first:end]
         rows = rows[(boxes[rows, 2:] > boxes[rows, :2]).all(1)]
         index, averaged, found = class_nms(boxes[rows], margins[rows], rule)
-        count = min(int((found > least).sum()), limit)
+        count = min(int((found > rule.least).sum()), limit)
         means[rows[index[:count]]], scores[rows[index[:count]]] = averaged[:count], found[:count]
     return means, scores

@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import torch
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
@@ -36,12 +37,12 @@ def plot_detections(
     classes: Sequence[str],
     path: str | Path | None = None,
     title: str = "",
-    score_thresh: float = -math.inf,
+    score_thresh: float | Sequence[float] = -math.inf,
 ) -> Figure:
     """The first 12 samples, each with the true boxes of `classes` and its detections.
 
-    The best 50 detections that score at least `score_thresh` are drawn, coloured by class. If they
-    have "parts", `[N, P, 4]` with NaN where a part is absent, those are drawn thinner.
+    The best 50 detections that score at least `score_thresh`, or their class's, are drawn, coloured by class. If
+    they have "parts", `[N, P, 4]` with NaN where a part is absent, those are drawn thinner.
     """
     shown = list(zip(samples, detections, strict=True))[:_MOST_IMAGES]
     rows = math.ceil(len(shown) / 4) or 1
@@ -51,7 +52,7 @@ def plot_detections(
         show_image(axes, sample.image())
         axes.set_title(shorten(sample.name, 40), fontsize=8, color="0.3", pad=3)
         _draw_truth(axes, sample, classes)
-        _draw_detections(axes, found, classes, score_thresh)
+        _draw_detections(axes, found, classes, torch.tensor(score_thresh).expand(len(classes)))
 
     colours = [colour(0), "white", "white"]
     key = [Line2D([], [], color=c, **style) for c, style in zip(colours, _STYLES.values(), strict=True)]
@@ -85,10 +86,12 @@ def _draw_truth(axes: Axes, sample: Sample, classes: Sequence[str]) -> None:
     _draw_boxes(axes, boxes[difficult], "white", _STYLES["difficult or crowd"])
 
 
-def _draw_detections(axes: Axes, found: Mapping[str, Tensor], classes: Sequence[str], score_thresh: float) -> None:
+def _draw_detections(axes: Axes, found: Mapping[str, Tensor], classes: Sequence[str], thresholds: Tensor) -> None:
     best = found["scores"].argsort(descending=True, stable=True)[:_MOST_DETECTIONS]
     (_, width), (height, _) = axes.get_xlim(), axes.get_ylim()
-    for row in reversed(best[found["scores"][best] >= score_thresh].tolist()):  # the best ends up on top
+    for row in reversed(
+        best[found["scores"][best] >= thresholds[found["labels"][best]]].tolist()
+    ):  # the best ends up on top
         box, label, score = found["boxes"][row], int(found["labels"][row]), float(found["scores"][row])
         if "parts" in found:
             _draw_boxes(axes, found["parts"][row], colour(label), {"linewidth": 0.7})

@@ -20,7 +20,7 @@ def image(scenes):
 
 
 def write(path, model, description=None, tensors=None):
-    tensors = {name: t.contiguous() for name, t in (tensors or model.state_dict()).items()}
+    tensors = {name: t.contiguous() for name, t in (tensors or model.tensors()).items()}
     safetensors.torch.save_file(tensors, path, {"hogdet": json.dumps(description or describe(model))})
     return path
 
@@ -60,7 +60,7 @@ def test_any_altered_file_is_refused_or_works(any_model, image, tmp_path):
     values = [None, -1, 0, 3, 10**9, 1e300, float("nan"), "x", [], {}, [1, 2], True]
     changes = [lambda t: t[..., :1], lambda t: t[None], lambda t: t * 1000, torch.Tensor.long, torch.Tensor.double]
     for trial in range(150):
-        description, tensors = json.loads(json.dumps(describe(trained))), dict(trained.state_dict())
+        description, tensors = json.loads(json.dumps(describe(trained))), trained.tensors()
         if trial % 2:
             name = rng.choice(sorted(tensors))
             tensors[name] = rng.choice(changes[tensors[name].ndim == 0 :])(tensors[name])
@@ -113,6 +113,18 @@ def test_a_file_of_the_first_format_opens_whole(tmp_path):
     boxes = torch.tensor([[186.4, 126.9, 221.8, 189.6], [88.8, 79.8, 158.1, 201.9]])
     torch.testing.assert_close(found["boxes"], boxes, atol=0.5, rtol=0)
     assert found["scores"].tolist() == pytest.approx([0.712, 0.212], abs=0.02) and found["labels"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("kind", ["viola_jones", "hough", "two_stage"])
+def test_a_file_of_the_second_format_opens_whole(kind, tmp_path):
+    """Version 0.2.0 wrote each, with the boxes that it found. The bundled models have that format too."""
+    path = Path(__file__).with_name("released") / f"format-2-{kind}.safetensors"
+    hogdet.save(hogdet.load(path), tmp_path / "again")
+    torch.testing.assert_close(*map(safetensors.torch.load_file, (path, tmp_path / "again")), atol=0, rtol=0)
+    scene = read_dataset("synthetic", num_classes=2, train_images=24, test_images=8).test[3]
+    for model in hogdet.load(path), hogdet.load(tmp_path / "again"):
+        expected = {name: torch.tensor(values) for name, values in model.info["found"].items()}
+        torch.testing.assert_close(model([scene.image()])[0], expected, atol=0.02, rtol=0)
 
 
 def test_an_imported_model_finds_people_with_and_without_a_cascade(real_data, people):

@@ -7,7 +7,7 @@ from torchvision.ops import batched_nms
 from hogdet.ops.ranking import rank, topk_per_group
 from hogdet.ops.suppression import IOU, KEPT, OWN, Rule, suppress
 
-PLAIN = Rule(IOU, 0.5, averaging=0, floor=math.inf, demotion=math.inf, twins=1, gain=1, offset=0)
+PLAIN = Rule(IOU, 0.5, averaging=0, floor=math.inf, demotion=math.inf, twins=1, gain=1, offset=0, least=-math.inf)
 
 
 def random_boxes(count):
@@ -15,18 +15,18 @@ def random_boxes(count):
     return torch.cat([corners, corners + 5 + 30 * torch.rand(count, 2)], 1)
 
 
-def suppressed(check, boxes, margins, rules, groups=None, least=-math.inf, limit=1000):
+def suppressed(check, boxes, margins, rules, groups=None, limit=1000):
     groups = torch.zeros(len(boxes), dtype=torch.int64) if groups is None else groups
     ranking = check(rank, margins, groups, 6, -math.inf)
-    return check(suppress, boxes, margins, *ranking, torch.tensor(rules), least, limit, atol=1e-4)
+    return check(suppress, boxes, margins, *ranking, torch.tensor(rules), limit, atol=1e-4)
 
 
 @pytest.mark.parametrize("demotion", [0, 0.75, math.inf])
 @pytest.mark.parametrize(("count", "least", "limit"), [(0, 0, 5), (1, -9, 5), (283, -9, 0), (283, 0, 3), (283, 0, 999)])
 def test_kernel_matches_definition(check, demotion, count, least, limit):
-    rules = [Rule(measure, 0.4, 2, -0.5, demotion, 0.5, 1.5, 0.1) for measure in (OWN, KEPT, IOU)]
+    rules = [Rule(measure, 0.4, 2, -0.5, demotion, 0.5, 1.5, 0.1, least) for measure in (OWN, KEPT, IOU)]
     groups = torch.randint(6, (count,))
-    _, scores = suppressed(check, random_boxes(count), torch.randn(count), rules, groups, least, limit)
+    _, scores = suppressed(check, random_boxes(count), torch.randn(count), rules, groups, limit)
     assert groups[scores > least].bincount(minlength=1).max() <= limit
 
 

@@ -46,14 +46,14 @@ def _average(box: Array, boxes: Array, weights: Array, mean: Array) -> None:
 
 @kernel
 def _suppress(
-    boxes: Array, margins: Array, order: Array, starts: Array, rules: Array, least: float, limit: int,
+    boxes: Array, margins: Array, order: Array, starts: Array, rules: Array, limit: int,
     means: Array, scores: Array,
 ) -> None:  # fmt: skip
     most = starts[len(starts) - 1]
     rows, weights, ruled_in = np.empty(most, np.int64), np.empty(most, np.float64), np.empty(most, np.bool_)
     (solid, ruled, distinct, final), mean = np.empty((4, most, 4), np.float32), np.empty(4, np.float32)
     for group in range(len(starts) - 1):
-        measure, overlap, averaging, floor, demotion, twins, gain, offset = rules[group % len(rules)]
+        measure, overlap, averaging, floor, demotion, twins, gain, offset, least = rules[group % len(rules)]
         size = weighed = 0
         for row in order[starts[group] : starts[group + 1]]:
             if boxes[row, 2] > boxes[row, 0] and boxes[row, 3] > boxes[row, 1]:
@@ -69,7 +69,7 @@ def _suppress(
             leads = ahead < size and margins[rows[ahead]] >= demoted
             n = ahead if leads else behind
             score = gain * (margins[rows[n]] if leads else demoted) + offset
-            if not score > np.float32(least):
+            if not score > least:
                 break
             if leads:
                 ruled_in[n] = found = _keep(solid[n], ruled, ruled_count, measure, overlap)
@@ -86,8 +86,8 @@ def _suppress(
 
 
 def suppress(
-    boxes: Tensor, margins: Tensor, order: Tensor, starts: Tensor, rules: Tensor, least: float, limit: int
+    boxes: Tensor, margins: Tensor, order: Tensor, starts: Tensor, rules: Tensor, limit: int
 ) -> tuple[Tensor, Tensor]:
     means, scores = as_array(boxes).copy(), np.full(len(boxes), -np.inf, np.float32)
-    _suppress(*map(as_array, (boxes, margins, order, starts, rules)), least, limit, means, scores)
+    _suppress(*map(as_array, (boxes, margins, order, starts, rules)), limit, means, scores)
     return torch.from_numpy(means), torch.from_numpy(scores)

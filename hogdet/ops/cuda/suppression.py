@@ -57,7 +57,7 @@ def _reset(means, scores, boxes, order, n, size):
 
 
 @triton.jit(do_not_specialize=["classes", "limit", "length"], do_not_specialize_on_alignment=["margins"])
-def _suppress(means, scores, flags, final, boxes, margins, order, starts, rules, classes, least, limit, length):
+def _suppress(means, scores, flags, final, boxes, margins, order, starts, rules, classes, limit, length):
     for start in range(
         tl.load(starts + tl.num_programs(0)) + tl.program_id(0) * BLOCK, length, tl.num_programs(0) * BLOCK
     ):
@@ -65,9 +65,10 @@ def _suppress(means, scores, flags, final, boxes, margins, order, starts, rules,
     first = tl.load(starts + tl.program_id(0))
     size = (tl.load(starts + tl.program_id(0) + 1) - first).to(tl.int32)
     order, flags, final = order + first, flags + first, final + 4 * first
-    rule = rules + tl.program_id(0) % classes * 8
+    rule = rules + tl.program_id(0) % classes * 9
     measure, overlap, averaging, floor = tl.load(rule), tl.load(rule + 1), tl.load(rule + 2), tl.load(rule + 3)
     demotion, twins, gain, offset = tl.load(rule + 4), tl.load(rule + 5), tl.load(rule + 6), tl.load(rule + 7)
+    least = tl.load(rule + 8)
 
     ahead = size
     for start in range(0, size, BLOCK):
@@ -126,11 +127,11 @@ def _mean(sums, mass, otherwise):
 
 
 def suppress(
-    boxes: Tensor, margins: Tensor, order: Tensor, starts: Tensor, rules: Tensor, least: float, limit: int
+    boxes: Tensor, margins: Tensor, order: Tensor, starts: Tensor, rules: Tensor, limit: int
 ) -> tuple[Tensor, Tensor]:
     boxes, count = boxes.contiguous(), len(boxes)
     means, scores = torch.empty_like(boxes), margins.new_empty(count)
     scratch = boxes.new_empty(count, dtype=torch.int32), torch.empty_like(boxes)
     inputs = boxes, margins.contiguous(), order.contiguous(), starts.contiguous(), rules.contiguous(), len(rules)
-    launch(_suppress, (len(starts) - 1,), means, scores, *scratch, *inputs, least, min(limit, count), count)
+    launch(_suppress, (len(starts) - 1,), means, scores, *scratch, *inputs, min(limit, count), count)
     return means, scores
