@@ -47,7 +47,7 @@ class Model(nn.Module):
     """
 
     kind: ClassVar[str]  # its name in a model file
-    options: ClassVar = "score_thresh", "detections_per_img"  # the attributes that users set
+    options: ClassVar[tuple[str, ...]] = "score_thresh", "detections_per_img"  # the attributes that users set
     score_thresh: float = 0.0
     detections_per_img: int = 300
     _anchor: Tensor

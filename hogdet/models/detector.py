@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -52,7 +52,7 @@ class Detector(Templates):
     """
 
     kind = "templates"
-    options: ClassVar = *Templates.options, "return_parts", "cascade"
+    options = *Templates.options, "return_parts", "cascade"
     return_parts: bool = False
     cascade: bool = True
 
@@ -100,7 +100,7 @@ class Detector(Templates):
         pieces = zip(places, windows.score.split(counts), scan.boxes(windows)[0].split(counts), strict=True)
         shapes, scales = scan.layout.grids[:, 4:6].tolist(), (2 ** (-levels[:, 1] / self.interval)).tolist()
         return [
-            ScoreMap(*scan.views[view], scales[grid], margins.view(shapes[grid]), boxes.view(*shapes[grid], 4))
+            ScoreMap._make([*scan.views[view], scales[grid], margins.view(shapes[grid]), boxes.view(*shapes[grid], 4)])
             for (view, grid), margins, boxes in pieces
         ]
 

@@ -89,9 +89,8 @@ def _draw_truth(axes: Axes, sample: Sample, classes: Sequence[str]) -> None:
 def _draw_detections(axes: Axes, found: Mapping[str, Tensor], classes: Sequence[str], thresholds: Tensor) -> None:
     best = found["scores"].argsort(descending=True, stable=True)[:_MOST_DETECTIONS]
     (_, width), (height, _) = axes.get_xlim(), axes.get_ylim()
-    for row in reversed(
-        best[found["scores"][best] >= thresholds[found["labels"][best]]].tolist()
-    ):  # the best ends up on top
+    best = best[found["scores"][best] >= thresholds[found["labels"][best]]]
+    for row in reversed(best.tolist()):  # the best ends up on top
         box, label, score = found["boxes"][row], int(found["labels"][row]), float(found["scores"][row])
         if "parts" in found:
             _draw_boxes(axes, found["parts"][row], colour(label), {"linewidth": 0.7})

@@ -1,7 +1,7 @@
 """The components of all classes, as one module that scores windows."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -30,9 +30,9 @@ class _Kept(NamedTuple):
 class FilterBank(nn.ModuleList):
     """A list of `Component`s. Their filters are packed when first used, and again after any change."""
 
-    def __init__(self, components: Iterable[Component] = ()) -> None:
-        super().__init__(components)
-        self.forget()
+    _views: tuple[list[Any], Views] | None = None
+    _kept: _Kept | None = None
+    __iter__: Callable[[], Iterator[Component]]
 
     def forward(
         self, scan: "Scan", windows: Windows | None = None, cascade: bool = True, floor: float = -math.inf
@@ -99,8 +99,7 @@ class FilterBank(nn.ModuleList):
 
     def forget(self) -> None:
         """Have the filters packed again."""
-        self._views: tuple[list[Any], Views] | None = None
-        self._kept: _Kept | None = None
+        self._views = self._kept = None
 
     def _apply(self, *arguments: Any, **options: Any) -> "FilterBank":
         self.forget()  # or a move would leave copies behind on the old device

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor
 from hogdet.features import Feature
 from hogdet.features.layout import Layout
 from hogdet.features.pyramid import Pyramid
+from hogdet.models.linear.packing import Filters
 from hogdet.models.linear.windows import Windows
 from hogdet.models.templates import Templates
 from hogdet.ops.filters import MAX_DISPLACEMENT, filter_responses, place_parts, screen_windows
@@ -59,7 +59,7 @@ class Scan:
         """`[G, 2]` every (image, step) at which some component is scanned."""
         first, last = model.steps([image.shape[1:] for image in images], interval)
         steps = np.arange(first.min(), last.max() + 1)
-        image, place = ((first[..., None] <= steps) & (steps <= last[..., None])).any(0).nonzero()
+        image, place = np.nonzero(((first[..., None] <= steps) & (steps <= last[..., None])).any(0))
         return np.stack([image, steps[place]], 1)
 
     # Windows
@@ -75,7 +75,7 @@ class Scan:
         self.listed = self.scanned
         return Windows.unscored(self.layout.listed(self.listed))
 
-    def passing(self, features: Feature, filters: Any, thresholds: Tensor) -> Windows:
+    def passing(self, features: Feature, filters: Filters, thresholds: Tensor) -> Windows:
         """Those at which a view's filter responds above its threshold. This waits for the device once."""
         where = self.layout.grids, host_table(self.scanned), int(self.layout.areas.sum())
         passed, counts = screen_windows(self.plane(features, None), *filters, thresholds, *where)
@@ -118,7 +118,7 @@ class Scan:
         """uint8 `[H, W, depth]` the features under some windows' roots, or everywhere. A view of -1 needs none."""
         return self._describe(features, self.layout, self.views.root_cells, under)
 
-    def responses(self, features: Feature, filters: Any, windows: Windows) -> Tensor:
+    def responses(self, features: Feature, filters: Filters, windows: Windows) -> Tensor:
         """`[N, K]` the responses of filters that have the roots' sizes."""
         return filter_responses(self.plane(features, windows), *filters, windows.view, windows.centre)
 
@@ -130,7 +130,7 @@ class Scan:
         doubled = under._replace(centre=centres)
         return self._describe(self.model.part_features, self._part_layout, self.views.part_cells, doubled), centres
 
-    def place(self, filters: Any, costs: Tensor, anchors: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
+    def place(self, filters: Filters, costs: Tensor, anchors: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
         """`[N, P]` each part's score and displacement."""
         plane, centres = self.part_plane(windows)
         return place_parts(plane, *filters, costs, anchors, windows.view, centres)

@@ -36,8 +36,8 @@ class Windows(NamedTuple):
     @staticmethod
     def unscored(places: Tensor) -> "Windows":
         """From `[3, N]` views, grids and centres."""
-        count = places.shape[1]
-        return Windows(*places.unbind(), places.new_empty(count, dtype=torch.float32), places.new_empty(count, 0))
+        (view, grid, centre), count = places.unbind(), places.shape[1]
+        return Windows(view, grid, centre, places.new_empty(count, dtype=torch.float32), places.new_empty(count, 0))
 
     def take(self, rows: Tensor) -> "Windows":
         return Windows(*(column.index_select(0, rows) for column in self))
