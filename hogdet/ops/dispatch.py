@@ -22,6 +22,10 @@ BACKENDS = "default", "definitions", "kernels"
 _library = torch.library.Library("hogdet", "DEF")
 _backend = os.environ.get("HOGDET_BACKEND", "default")
 
+# OpenMP's threads do not survive a fork, and a child would wait for them for ever. `DataLoader` does the same.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=functools.partial(torch.set_num_threads, 1))
+
 
 @contextmanager
 def backend(name: str) -> Iterator[None]:

@@ -20,10 +20,6 @@ R = TypeVar("R")
 MOST_WORKERS = 8  # beyond this they queue for the interpreter, so each takes several threads
 LARGE_PIXELS = 8_000_000  # such batches go one at a time, to bound memory
 
-# OpenMP's threads do not survive a fork, and a child would wait for them for ever. `DataLoader` does the same.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=functools.partial(torch.set_num_threads, 1))
-
 
 @functools.cache
 def _pool(process: int, threads: int) -> ThreadPoolExecutor:

@@ -30,10 +30,14 @@ print(add(2, 3), len(add.stats.cache_hits))
 SUMS = """
 import hashlib, torch
 import hogdet.ops.cpu.simd as simd
+from hogdet import selftest
 from hogdet.ops.distances import chi_square
 torch.manual_seed(0)
 rows = torch.randint(256, (40, 1000), dtype=torch.uint8)
-print(simd.WORDS, hashlib.sha1(chi_square(rows[:9], rows, torch.rand(1000)).numpy()).hexdigest())
+sums = [chi_square(rows[:9], rows, torch.rand(1000))]
+call = selftest.make("filters/a large root")
+sums += call.run(call.op, "cpu")
+print(simd.WORDS, hashlib.sha1(b"".join(one.numpy().tobytes() for one in sums)).hexdigest())
 """
 
 
