@@ -1,7 +1,5 @@
 """Papageorgiou and Poggio's dense Haar wavelets."""
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,6 +8,7 @@ from hogdet.errors import HogdetError
 from hogdet.features.base import Feature
 from hogdet.features.layout import Layout
 from hogdet.ops.cells import QUARTERS, quarter_sums
+from hogdet.ops.wavelets import runs, wavelet_strengths
 
 FLAT = 0.5  # grey levels; a neighbourhood with this much contrast gets half its weight
 TYPICAL, CAP = 0.125, 0.18  # what a wavelet of average strength is worth, and the most that any is
@@ -33,29 +32,14 @@ class Haar(Feature):
             raise HogdetError(f"Haar wavelets need a cell that is a multiple of {QUARTERS}, not {cell}")
 
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
-        blocks = quarter_sums(pixels, layout.grids, list(layout.shape)) / (3 * (self.cell / QUARTERS) ** 2)
-        inside, strengths = layout.inside.float(), []
-        neighbours = _runs(_runs(F.pad(inside, (1, 1, 1, 1)), 3, 0), 3, 1).clamp(min=1)
-        for width, places in ((1, 2), (2, 2), (3, 1)):
-            scale = F.pixel_unshuffle(_wavelets(blocks, width * QUARTERS // 2, QUARTERS // places), places)
-            around = _runs(_runs(F.pad(scale.mean(0) * inside, (1, 1, 1, 1)), 3, 0), 3, 1) / neighbours
-            strengths.append(scale * (TYPICAL / (around + FLAT)))
+        sums = quarter_sums(pixels, layout.grids, list(layout.shape))
+        inside, strengths = layout.inside.float(), wavelet_strengths(sums, 3 * (self.cell / QUARTERS) ** 2)
+        neighbours = _around(inside).clamp(min=1)
+        for scale in strengths:
+            scale.mul_(TYPICAL / (_around(scale.mean(0) * inside) / neighbours + FLAT))
         return torch.cat(strengths).clamp_(max=CAP).permute(1, 2, 0)
 
 
-def _runs(values: Tensor, length: int, axis: int, stride: int = 1) -> Tensor:
-    """Sums of `length` neighbours along an axis, starting at every `stride`."""
-    first, *others = values.unfold(axis, length, stride).unbind(-1)
-    return sum(others, first)
-
-
-def _wavelets(blocks: Tensor, half: int, stride: int) -> Tensor:
-    """`[3, H / stride, W / stride]` strengths in grey levels, of wavelets whose quarters are `half` blocks a side."""
-    common = math.gcd(half, stride)
-    padded, apart, step = F.pad(blocks, (half - stride // 2,) * 4), half // common, stride // common
-    quarters = _runs(_runs(padded, half, 0, common), half, 1, common)
-    top, bottom = quarters[:-apart:step], quarters[apart::step]
-    both, change = top + bottom, top - bottom
-    left, right = slice(None, -apart, step), slice(apart, None, step)
-    sums = both[:, left] - both[:, right], change[:, left] + change[:, right], change[:, left] - change[:, right]
-    return torch.stack(sums).abs_().div_(2 * half**2)
+def _around(plane: Tensor) -> Tensor:
+    """The sum of each cell and its eight neighbours."""
+    return runs(runs(F.pad(plane, (1, 1, 1, 1)), 3, 0), 3, 1)

@@ -25,7 +25,11 @@ def far_shares(cell: int, bilinear: bool) -> list[int]:
     return [share if bilinear else 2 * cell * (share > cell) for share in shares]
 
 
-@primitive("cpu", shapes=lambda pixels, _, shape: pixels.new_empty([QUARTERS * n for n in shape], dtype=torch.int32))
+def _quarter_shapes(pixels: Tensor, _: Tensor, shape: list[int]) -> Tensor:
+    return pixels.new_empty([QUARTERS * side for side in shape], dtype=torch.int32)
+
+
+@primitive("cpu", "cuda", shapes=_quarter_shapes)
 def quarter_sums(pixels: Tensor, grids: Tensor, shape: list[int]) -> Tensor:
     """int32 `[4 * H, 4 * W]` sums of all three channels over blocks that are a quarter of a cell's side."""
     plane = pixels.new_zeros((QUARTERS * shape[0], QUARTERS * shape[1]), dtype=torch.int32)

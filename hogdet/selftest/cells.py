@@ -3,8 +3,8 @@
 import torch
 
 from hogdet.ops import cells
-from hogdet.selftest.calls import Call
-from hogdet.selftest.inputs import random_bytes
+from hogdet.selftest.calls import Call, Host
+from hogdet.selftest.inputs import random_bytes, scene
 
 
 def copied(scale: int) -> Call:
@@ -13,4 +13,9 @@ def copied(scale: int) -> Call:
     return Call(cells.copy_features, (plane, 5, wanted, random_bytes(*wanted.shape, 64), 36))
 
 
-CASES = {"copied features": copied}
+def quarters(scale: int) -> Call:
+    pixels, layout = scene([(21, 35, 4), (9, 83, 8), (1, 1, 4), (30, 20, 12), (25, 41, 16)], scale)
+    return Call(cells.quarter_sums, (pixels, Host(layout.grids), list(layout.shape)))
+
+
+CASES = {"copied features": copied, "quarter sums": quarters}

@@ -17,11 +17,13 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from hogdet.ops import cells
 from hogdet.ops.cells import MAX_CELL, far_shares
-from hogdet.ops.cuda.launch import deal, launch, level_at, my_block, my_job, triple
+from hogdet.ops.cuda.launch import clamp, deal, launch, level_at, my_block, my_job, triple
 from hogdet.ops.tables import memoised
 from hogdet.ops.transfers import upload
 
+QUARTERS = tl.constexpr(cells.QUARTERS)
 BLOCKS = tl.constexpr(16)  # across a tile; a block is the pixels between four cell centres
 ROWS, COLUMNS = tl.constexpr(8), tl.constexpr(BLOCKS.value - 1)  # cells in a tile
 CHUNK = tl.constexpr(64)  # pixels in a line
@@ -202,3 +204,28 @@ def _copy(plane, wanted, count, depth, first, source, source_depth, dim):
 def copy_features(plane: Tensor, first: int, wanted: Tensor, source: Tensor, dim: int) -> None:
     cells = plane, wanted.contiguous(), wanted.numel(), plane.shape[2], first
     launch(_copy, (-(-wanted.numel() // LANES.value),), *cells, source.contiguous(), source.shape[2], dim)
+
+
+@triton.jit(do_not_specialize=["stride"])
+def _sum_quarters(plane, jobs, stride, pixels, BLOCK: tl.constexpr):
+    job, tile = my_job(jobs)
+    image, height, width = level_at(pixels, job)
+    cell, rows, columns = triple(job + 3)
+    n, side = tile * BLOCK + tl.arange(0, BLOCK), cell // QUARTERS
+    y, x = n // (columns * QUARTERS), n % (columns * QUARTERS)
+    sums = tl.zeros((BLOCK,), tl.int32)
+    for _ in range(3):
+        for i in range(side):
+            for j in range(side):
+                sums += tl.load(image + clamp(y * side + i, height) * width + clamp(x * side + j, width)).to(tl.int32)
+        image += height * width
+    top, left = tl.load(job + 6) * QUARTERS, tl.load(job + 7) * QUARTERS
+    tl.store(plane + (top + y) * stride + left + x, sums, y < rows * QUARTERS)
+
+
+def quarter_sums(pixels: Tensor, grids: Tensor, shape: list[int]) -> Tensor:
+    table, block = grids.numpy(), 256
+    plane = pixels.new_zeros([QUARTERS.value * side for side in shape], dtype=torch.int32)
+    jobs, programs = deal(table, -(-(QUARTERS.value * table[:, 4:6]).prod(1) // block), pixels.device)
+    launch(_sum_quarters, (programs,), plane, jobs, plane.shape[1], pixels, block)
+    return plane
