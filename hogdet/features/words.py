@@ -7,12 +7,14 @@ follow it through a mirror, a code that is its own image goes to the nearest wor
 settled one way for a code and the mirrored way for its image.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hogdet.errors import HogdetError
 from hogdet.features.coding import Digit, digits_of, mirror_codes, mirror_order
 from hogdet.features.sampling import Comparison
+from hogdet.ops.transfers import constant
 from hogdet.ops.words import word_tables
 
 STEPS = 15  # a stored word is in whole 15ths, so squared distances are exact and below `_BARRED`
@@ -38,14 +40,14 @@ class CodeSpace:
         self.base, self.length = rule.base, len(comparisons)
         order = mirror_order(comparisons, rule)
         self.can_mirror = order is not None
-        self._partners, self._signs = torch.tensor(order or [(k, 1) for k in range(self.length)]).T
+        self._partners, self._signs = np.array(order or [(k, 1) for k in range(self.length)]).T
 
     def points(self, codes: Tensor) -> Tensor:
         """`[N, length]` coordinates of `[N]` codes."""
         return (digits_of(codes, self.base, self.length) + 1) % 3 - 1
 
     def reflect(self, points: Tensor) -> Tensor:
-        return points[..., self._partners] * self._signs.to(points.device)
+        return points[..., constant(self._partners, points.device)] * constant(self._signs, points.device)
 
     def mirror_codes(self, codes: Tensor) -> Tensor:
         return mirror_codes(codes, self._comparisons, self._rule)

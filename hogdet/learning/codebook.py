@@ -2,13 +2,13 @@
 
 import functools
 import math
-from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
 from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
+from hogdet.data.loading import Loader
 from hogdet.errors import HogdetError
 from hogdet.features import LQP, Feature, Stack
 from hogdet.features.pyramid import Pyramid
@@ -16,9 +16,7 @@ from hogdet.features.quantised import SOURCES
 from hogdet.features.words import CodeSpace
 from hogdet.learning.clustering import KMeans
 from hogdet.ops.patterns import margin_of, pattern_codes
-from hogdet.ops.resizing import level
 from hogdet.ops.transfers import upload
-from hogdet.ops.workers import ahead
 
 BOX_PIXELS = 4500  # about what a window covers
 INTERVAL = 4  # scales to an octave
@@ -40,7 +38,7 @@ def learn_codebooks(
 
     @functools.cache
     def patches(source: str, margin: int) -> Tensor:
-        found = list(_patches(samples, classes, source == "positives", margin, rng, device))
+        found = _patches(samples, classes, source == "positives", margin, rng, device)
         if not sum(map(len, found)):
             raise HogdetError(f"the training images hold no {source} to learn a codebook on; change learn_on")
         return torch.cat(found)
@@ -48,7 +46,8 @@ def learn_codebooks(
     for index, lqp in blank.items():
         pixels = torch.cat([patches(source, margin_of(lqp.taps)) for source in SOURCES[lqp.options["learn_on"]]])
         chunks = pixels.split(max(2**20 // pixels[0].numel(), 1))
-        codes = torch.cat([pattern_codes(chunk.int(), lqp.colours, lqp.taps, lqp.digits) for chunk in chunks])
+        colours, digits = upload(lqp.colours, device), upload(lqp.digits, device)
+        codes = torch.cat([pattern_codes(chunk.int(), colours, lqp.taps, digits) for chunk in chunks])
         with torch.autocast(device.type, enabled=False):
             halves = [learn_words(half.flatten(), lqp.space, lqp.bins, rng) for half in codes.unbind(1)]
         members[index] = lqp.with_words(torch.stack(halves))
@@ -58,7 +57,7 @@ def learn_codebooks(
 
 def _patches(
     samples: list[Sample], classes: list[str], positive: bool, margin: int, rng: torch.Generator, device: torch.device
-) -> Iterator[Tensor]:
+) -> list[Tensor]:
     """uint8 `[N, 3, side, side]` neighbourhoods of random pixels, inside the classes' boxes or outside them all."""
     regions: dict[Sample, list[Region]] = {}
     for index in torch.randperm(len(samples), generator=rng).tolist():
@@ -66,15 +65,23 @@ def _patches(
         if len(regions) < IMAGES and (found := _objects(sample, classes) if positive else _whole(sample, rng)):
             regions[sample] = found
     count = math.ceil(PIXELS / max(sum(map(len, regions.values())), 1))
-    for sample, image in zip(regions, ahead(lambda sample: sample.image(), regions), strict=True):
-        pyramid = Pyramid([upload(image, device)], [(0, step) for _, step in regions[sample]], INTERVAL)
-        for (box, _), place in zip(regions[sample], pyramid.levels.tolist(), strict=True):
-            points = torch.lerp(box[:2], box[2:], torch.rand(count, 2, generator=rng))
-            if not positive:
-                taken = sample.boxes[torch.tensor([name in classes for name in sample.labels], dtype=torch.bool)]
-                points = points[~((points[:, None] >= taken[:, :2]) & (points[:, None] < taken[:, 2:])).all(2).any(1)]
-            shares = points.flip(1) / torch.tensor(sample.size)
-            yield _around(level(pyramid.pixels, *place), shares.to(device), margin)
+    chosen, avoided = list(regions), [] if positive else classes
+    shares = [[_scatter(one, box, count, avoided, rng) for box, _ in regions[one]] for one in chosen]
+
+    def cut(places: list[int], images: list[Tensor]) -> Tensor:
+        levels = [(image, step) for image, place in enumerate(places) for _, step in regions[chosen[place]]]
+        return _around(Pyramid(images, levels, INTERVAL), [some for n in places for some in shares[n]], margin)
+
+    return [found for _, found in Loader(device).map(cut, chosen)]
+
+
+def _scatter(sample: Sample, box: Tensor, count: int, avoided: list[str], rng: torch.Generator) -> Tensor:
+    """`[N, 2]` random places in a box, as shares of the image's height and width, less those on `avoided` classes."""
+    points = torch.lerp(box[:2], box[2:], torch.rand(count, 2, generator=rng))
+    if avoided:
+        taken = sample.boxes[torch.tensor([name in avoided for name in sample.labels], dtype=torch.bool)]
+        points = points[~((points[:, None] >= taken[:, :2]) & (points[:, None] < taken[:, 2:])).all(2).any(1)]
+    return points.flip(1) / torch.tensor(sample.size)
 
 
 def _objects(sample: Sample, classes: list[str]) -> list[Region]:
@@ -90,11 +97,16 @@ def _whole(sample: Sample, rng: torch.Generator) -> list[Region]:
     return [(torch.tensor([0.0, 0.0, width, height]), int(torch.randint(2 * INTERVAL, (), generator=rng)))]
 
 
-def _around(image: Tensor, shares: Tensor, margin: int) -> Tensor:
-    """The patches centred at `[N, 2]` shares of an image's height and width."""
-    reach = torch.arange(-margin, margin + 1, device=image.device)
-    y, x = (((shares[:, k, None] * size).long() + reach).clamp(0, size - 1) for k, size in enumerate(image.shape[1:]))
-    return image[:, y[:, :, None], x[:, None]].transpose(0, 1)
+def _around(pyramid: Pyramid, shares: list[Tensor], margin: int) -> Tensor:
+    """The patches centred at each level's `[N, 2]` shares of its height and width."""
+    device = pyramid.pixels.device
+    levels = torch.from_numpy(pyramid.levels.repeat(list(map(len, shares)), 0))
+    table = torch.column_stack([levels, (torch.cat(shares) * levels[:, 1:]).long()])
+    offset, height, width, y, x = upload(table, device).split(1, 1)
+    reach = torch.arange(-margin, margin + 1, device=device)
+    y, x = (y + reach).clamp(min=0).minimum(height - 1), (x + reach).clamp(min=0).minimum(width - 1)
+    rows = (offset + torch.arange(3, device=device) * height * width)[:, :, None] + (y * width)[:, None]
+    return pyramid.pixels.take(rows[..., None] + x[:, None, None])
 
 
 def learn_words(codes: Tensor, space: CodeSpace, count: int, rng: torch.Generator) -> Tensor:
