@@ -8,13 +8,12 @@ from torch import Tensor
 
 from hogdet.features.layout import Layout
 from hogdet.features.pyramid import Pyramid
+from hogdet.ops.descriptors import BINS, LENGTH, SIDE, nearest_words, root_sift
 from hogdet.ops.gradients import DIRECTIONS, MAGNITUDE_STEPS, orientation_histograms
+from hogdet.ops.transfers import upload
 
-CELL, SIDE, BINS = 4, 4, 8  # a descriptor is 4x4 cells of 4x4 pixels, with 8 directions in each
-LENGTH = SIDE * SIDE * BINS
-NORM = 512  # a descriptor is whole numbers with this norm, or less in a nearly flat region
+CELL = 4  # pixels
 _UNIT = 2 * MAGNITUDE_STEPS * (2 * CELL * CELL) ** 2  # a cell's votes when every gradient is one grey level
-FLAT = 2 * SIDE**2  # gradients of two grey levels get half their weight
 HARRIS, FAINTEST = 0.04, 4.0
 
 
@@ -22,13 +21,6 @@ def reflect(descriptors: Tensor) -> Tensor:
     """The `[..., 128]` descriptors of the mirrored patches."""
     turned = (BINS // 2 - torch.arange(BINS, device=descriptors.device)) % BINS
     return descriptors.unflatten(-1, (SIDE, SIDE, BINS)).flip(-2)[..., turned].flatten(-3)
-
-
-def nearest_words(descriptors: Tensor, words: Tensor, count: int = 1) -> Tensor:
-    """`[N, count]` indices of the closest of `[K, 128]` words."""
-    words = words.float()
-    closeness = torch.addmm(words.square().sum(1) / -2, descriptors, words.T)
-    return closeness.max(1, keepdim=True).indices if count == 1 else closeness.topk(min(count, len(words))).indices
 
 
 class SiftGrid:
@@ -45,37 +37,35 @@ class SiftGrid:
         offsets = self._angles[:, None] * (BINS / 2 / torch.pi) - torch.arange(BINS, device=device)
         self._bins = self._votes @ ((1 - ((offsets + BINS / 2) % BINS - BINS / 2).abs()).relu() / _UNIT)
 
-    def dense(self) -> tuple[Tensor, Tensor]:
-        """Every point whose descriptor lies inside its level, and the grid of each."""
-        return self._inside(*self.layout.cells)
-
     def corners(self) -> tuple[Tensor, Tensor]:
-        """Those of them at which the Harris measure of the middle four cells peaks."""
+        """The points, and their grids, at which the Harris measure of the middle four cells peaks.
+
+        Their descriptors lie inside their levels. This waits for the device twice.
+        """
         x, y = self._angles.cos(), self._angles.sin()
         products = torch.stack([x * x, y * y, x * y]) / (4 * _UNIT)
         moments = (products @ self._votes.flatten(0, 1).T).view(3, *self.layout.shape)
         across = moments[..., 1:-1] + moments[..., 2:]
         xx, yy, xy = F.pad(across[:, 1:-1] + across[:, 2:], (0, 2, 0, 2))
-        return self._inside(*self.layout.peaks(xx * yy - xy * xy - HARRIS * (xx + yy).square(), FAINTEST))
-
-    def _inside(self, points: Tensor, grids: Tensor) -> tuple[Tensor, Tensor]:
-        sizes = self.layout.grids[:, 4:6].to(grids.device).index_select(0, grids)
+        points, grids = self.layout.peaks(xx * yy - xy * xy - HARRIS * (xx + yy).square(), FAINTEST)
+        sizes = upload(self.layout.grids[:, 4:6], grids.device).index_select(0, grids)
         inside = (self.layout.within(points, grids) + SIDE <= sizes).all(1).nonzero()[:, 0]
         return points.index_select(0, inside), grids.index_select(0, inside)
 
     def describe(self, points: Tensor) -> Tensor:
         """float `[N, 128]`."""
-        rows = points[:, None] + torch.arange(SIDE, device=points.device) * self.layout.shape[1]
-        values = self._bins.flatten().unfold(0, SIDE * BINS, BINS).index_select(0, rows.flatten()).view(-1, LENGTH)
-        return values.mul_(NORM**2 / (values.sum(1, keepdim=True) + FLAT)).sqrt_().round_().clamp_(max=255)
+        return root_sift(self._bins, points)
 
 
 def dense_descriptors(images: Tensor, step: int = 0) -> Tensor:
     """`[N, h, w, 128]` every descriptor of uint8 `[N, 3, H, W]` images that are halved `step` times."""
     grid = SiftGrid(images.unbind(), [(index, step) for index in range(len(images))])
-    points, _ = grid.dense()
-    rows, columns = (grid.layout.grids[0, 4:6] - SIDE + 1).tolist()
-    return grid.describe(points).view(len(images), rows, columns, LENGTH)
+    layout = grid.layout
+    rows, columns = (layout.grids[0, 4:6] - SIDE + 1).tolist()
+    y = layout.origins[:, :1] + torch.arange(rows, device=images.device)
+    x = layout.origins[:, 1:] + torch.arange(columns, device=images.device)
+    points = y[:, :, None] * layout.shape[1] + x[:, None]
+    return grid.describe(points.flatten()).view(len(images), rows, columns, LENGTH)
 
 
 def bags_of_words(images: Tensor, words: Tensor, pyramids: Sequence[Sequence[tuple[int, int]]]) -> Tensor:
@@ -83,7 +73,7 @@ def bags_of_words(images: Tensor, words: Tensor, pyramids: Sequence[Sequence[tup
     bags = []
     for step, tilings in enumerate(pyramids):
         descriptors = dense_descriptors(images, step)
-        found = nearest_words(descriptors.flatten(0, 2), words).view(len(images), -1)
+        found = nearest_words(descriptors.flatten(0, 2), words, 1).view(len(images), -1)
         y, x = ((torch.arange(side, device=images.device) + 0.5) / side for side in descriptors.shape[1:3])
         for rows, columns in tilings:
             bins = found + len(words) * ((y * rows).long()[:, None] * columns + (x * columns).long()).flatten()

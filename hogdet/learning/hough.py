@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
 from hogdet.errors import HogdetError
-from hogdet.features.sift import CELL, LENGTH, nearest_words, reflect
+from hogdet.features.sift import CELL, reflect
 from hogdet.learning.clustering import visual_words
 from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import box_sizes, category_of, typical_box
@@ -22,9 +22,11 @@ from hogdet.models.checks import MAX_SIDE
 from hogdet.models.hough import MATCHES, Hough, Points, Votes, blur
 from hogdet.ops import ranks
 from hogdet.ops.boxes import centres_and_sizes
+from hogdet.ops.descriptors import LENGTH, nearest_words
+from hogdet.ops.transfers import constant, upload
 
 UNSEEN = 20  # sightings of each word that are assumed, all on background
-_TABLES = {"seen": 3, "sightings": 7}  # rows of (sample, word, count), and (sample, label, object, word, step, y, x)
+_TABLES = "seen", "sightings"  # rows of (sample, each word's count), and (sample, label, object, word, step, y, x)
 
 
 def blank_hough(samples: list[Sample], classes: list[str], settings: Settings) -> Hough:
@@ -51,12 +53,11 @@ class LearnWords(Stage):
     def __call__(self, state: Run) -> None:
         model: Hough = state.model
 
-        def on_objects(number: int, image: Tensor) -> Tensor:
-            points = model.points(image)
-            rows = [_sightings(model, label, state.samples[number], points)[0] for label in range(len(model.votes))]
-            return points.descriptors[torch.cat(rows)].byte()
+        def on_objects(numbers: list[int], images: list[Tensor]) -> Tensor:
+            points = model.points(images)
+            return points.descriptors[_sightings(state, numbers, points)[0]].byte()
 
-        descriptors = torch.cat(state.each(on_objects, state.with_objects()[: self.images]))
+        descriptors = torch.cat(state.map(on_objects, state.with_objects()[: self.images]))
         if not len(descriptors):
             raise HogdetError("found no interest points on the objects; raise max_scale or window_area")
         count = min(self.words, len(descriptors) // 5 + 1)
@@ -76,8 +77,8 @@ class LearnVotes(Stage):
     def __call__(self, state: Run) -> None:
         numbers = sorted({*range(min(self.images, state.originals)), *state.with_objects()[: self.images]})
         mirrors = [may_mirror(state, label) for label in range(len(state.model.classes))]
-        found = state.each(partial(_count, state, mirrors), ranks.share(numbers))
-        for name, width in _TABLES.items():
+        found = state.map(partial(_count, state, mirrors), ranks.share(numbers))
+        for name, width in zip(_TABLES, (1 + len(state.model.words), 7), strict=True):
             like = torch.zeros(0, width, dtype=torch.int64, device=state.model.device)
             state.kept[name] = torch.cat(ranks.pool([tables[name] for tables in found], like))
         state.model.votes = self._without(state, []).votes
@@ -89,18 +90,17 @@ class LearnVotes(Stage):
         return min(self.images, len(state.samples))
 
     def _without(self, state: Run, left_out: list[int]) -> Hough:
-        model, origins = state.model, torch.tensor(state.origins, device=state.model.device)
-        used = ~torch.isin(origins, origins.new_tensor(left_out))
-        seen, sightings = (rows[used[rows[:, 0]]] for rows in (state.kept[n].to(model.device) for n in _TABLES))
-        totals = torch.full((len(model.words),), UNSEEN, device=model.device).index_add_(0, seen[:, 1], seen[:, 2])
+        model, used = state.model, upload(~np.isin(state.origins, left_out), state.model.device)
+        seen, sightings = (rows[used[rows[:, 0]]] for rows in (upload(state.kept[n], model.device) for n in _TABLES))
+        totals = UNSEEN + seen[:, 1:].sum(0)
         mine = [sightings[sightings[:, 1] == label, 2:] for label in range(len(model.votes))]
         votes = [self._votes(*pair, totals) for pair in zip(model.votes, mine, strict=True)]
         return Hough(model.categories, model.words, votes, model.interval).to(model.device)
 
     def _votes(self, blank: Votes, sightings: Tensor, totals: Tensor) -> Votes:
         """`sightings` are rows of (object, word, step, y, x)."""
-        reach = sightings.new_tensor(blank.reach)
-        shape = [len(totals), *(2 * reach + 1).tolist()]
+        reach = constant(blank.reach, totals.device)
+        shape = [len(totals), *(2 * side + 1 for side in blank.reach)]
         places = sightings[:, 1], *(sightings[:, 2:] + reach).unbind(1)
         counts = totals.new_zeros(shape).index_put_(places, totals.new_ones(()), accumulate=True).float()
         best = blur(counts).flatten(1).add_(counts.flatten(1)).topk(min(self.offsets, counts[0].numel())).indices
@@ -110,32 +110,55 @@ class LearnVotes(Stage):
         others = (blur(pruned) - pruned.clamp(max=1)).flatten(1) / totals[:, None]
         typical = (counts.flatten(1) * others).sum() / max(len(sightings[:, 0].unique()), 1)
         shares = kept / totals[:, None]
-        offsets = torch.stack(torch.unravel_index(best, shape[1:]), 2) - reach
+        offsets = upload(np.indices(shape[1:]).reshape(3, -1).T, totals.device)[best] - reach
         return Votes(blank.box, offsets.to(torch.int8), shares / typical.maximum(shares.max()).clamp(min=1e-6))
 
 
-def _count(state: Run, mirrors: list[bool], number: int, image: Tensor) -> dict[str, Tensor]:
-    """One image's rows of the tables, given which classes also count in its mirror image."""
-    model, points, seen, sightings = state.model, state.model.points(image), [], []
+def _count(state: Run, mirrors: list[bool], numbers: list[int], images: list[Tensor]) -> dict[str, Tensor]:
+    """One batch's rows of the tables, given which classes also count in mirror images."""
+    model, points = state.model, state.model.points(images)
+    rows, owners, offsets = _sightings(state, numbers, points)
+    seen, sightings = rows.new_zeros(len(images), len(model.words)), []
     for mirrored in (False, True):
         words = nearest_words(reflect(points.descriptors) if mirrored else points.descriptors, model.words, MATCHES)
-        seen.append(words.flatten())
-        for label in (label for label, mirror in enumerate(mirrors) if mirror or not mirrored):
-            rows, objects, offsets = _sightings(model, label, state.samples[number], points)
-            offsets[:, 2] *= -1 if mirrored else 1
-            objects = (number * 2**16 + objects) * 2 + mirrored
-            for column in words[rows].T:
-                sightings.append(F.pad(torch.column_stack([objects, column, offsets]), (1, 0), value=label))
-    tables = torch.stack(torch.cat(seen).unique(return_counts=True), 1), torch.cat(sightings)
-    return {name: F.pad(table, (1, 0), value=number) for name, table in zip(_TABLES, tables, strict=True)}
+        bins = (words + points.images[:, None] * len(model.words)).flatten()
+        seen.view(-1).index_add_(0, bins, torch.ones_like(bins))
+        if mirrored:
+            kept = constant(mirrors, model.device)[owners[:, 1]].nonzero()[:, 0]
+            rows, owners, offsets = rows[kept], owners[kept], offsets[kept] * constant([1, 1, -1], model.device)
+        objects = (owners[:, 0] * 2**16 + owners[:, 2]) * 2 + mirrored
+        sightings += [torch.column_stack([owners[:, :2], objects, column, offsets]) for column in words[rows].T]
+    seen = torch.column_stack([upload(np.array(numbers), model.device), seen])
+    return dict(zip(_TABLES, (seen, torch.cat(sightings)), strict=True))
 
 
-def _sightings(model: Hough, label: int, sample: Sample, points: Points) -> tuple[Tensor, Tensor, Tensor]:
-    """For each point on an object of a class, near its scale: the point, the object, and the `[3]` offset."""
-    votes, boxes = model.votes[label], positive_boxes(sample, model.classes[label]).to(model.device)
-    centres, sizes = (pair.flip(1) for pair in centres_and_sizes(boxes))
-    steps = ((sizes.prod(1) / math.prod(model.windows(label)[0])).log2() / 2 * model.interval).round()
-    cells = (centres - points.places[:, None]) / (CELL * 2 ** (steps / model.interval))[:, None]
-    offsets = torch.cat([(steps - points.steps[:, None])[..., None], cells.round()], 2)
-    rows, objects = (offsets.abs() <= offsets.new_tensor(votes.reach)).all(2).nonzero().unbind(1)
-    return rows, objects, offsets[rows, objects].long()
+def _sightings(state: Run, numbers: list[int], points: Points) -> tuple[Tensor, Tensor, Tensor]:
+    """Each of a batch's points that is on an object and near its scale, by image and then by class.
+
+    Returns the `[S]` points, the `[S, 3]` (sample, label, number in those) of their objects, and `[S, 3]` offsets.
+    """
+    model, device = state.model, state.model.device
+    truth = {(n, k): positive_boxes(state.samples[n], name) for n in numbers for k, name in enumerate(model.classes)}
+    owners = torch.tensor([(*key, n) for key, boxes in truth.items() for n in range(len(boxes))]).long().view(-1, 3)
+    centres, sizes = (pair.flip(1) for pair in centres_and_sizes(torch.cat(list(truth.values()))))
+    areas = torch.tensor([math.prod(model.windows(label)[0]) for label in range(len(model.votes))])[owners[:, 1]]
+    reaches = torch.tensor([votes.reach for votes in model.votes])[owners[:, 1]]
+    steps = ((sizes.prod(1) / areas).log2() / 2 * model.interval).round()
+    table = torch.column_stack([steps, centres, CELL * 2 ** (steps / model.interval), reaches])
+    counts = torch.tensor(list(map(len, truth.values()))).view(len(numbers), -1).sum(1)
+
+    rows, objects = _pairs(points.images, counts)
+    steps, centres, cells, reaches = upload(table, device).index_select(0, objects).split([1, 2, 1, 3], 1)
+    places = torch.column_stack([points.steps, points.places]).index_select(0, rows)
+    offsets = torch.cat([steps - places[:, :1], ((centres - places[:, 1:]) / cells).round()], 1)
+    near = (offsets.abs() <= reaches).all(1).nonzero()[:, 0]
+    rows, owners, offsets = rows[near], upload(owners, device)[objects[near]], offsets[near].long()
+    order = (points.images[rows] * len(model.votes) + owners[:, 1]).argsort(stable=True)
+    return rows[order], owners[order], offsets[order]
+
+
+def _pairs(images: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices of every point and object in one image, given the points' images and each image's objects."""
+    each, ends = upload(torch.stack([counts, counts.cumsum(0)]), images.device)[:, images]
+    rows = torch.repeat_interleave(each)
+    return rows, torch.arange(len(rows), device=rows.device) + (ends - each.cumsum(0)).index_select(0, rows)

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from hogdet.data.classes import positive_boxes
 from hogdet.features import HOG
-from hogdet.features.patches import patches
 from hogdet.learning.cache import MIRRORED
 from hogdet.learning.state import Run, State
 from hogdet.models import Component
+from hogdet.ops.patches import patches
 from hogdet.ops.transfers import upload
 
 log = logging.getLogger(__name__)
@@ -50,12 +50,14 @@ def may_mirror(state: Run, label: int) -> bool:
         return state.settings.symmetry != "none"
     name = state.model.classes[label]
 
-    def asymmetry(number: int, image: Tensor) -> Tensor:
-        some = patches(image, positive_boxes(state.samples[number], name)[:MOST_IN_IMAGE], PATCH)
+    def asymmetry(numbers: list[int], images: list[Tensor]) -> Tensor:
+        boxes = [positive_boxes(state.samples[number], name)[:MOST_IN_IMAGE] for number in numbers]
+        owners = torch.repeat_interleave(torch.tensor(list(map(len, boxes))))
+        some = patches(images, owners, torch.cat(boxes), list(PATCH))
         return (HOG()(some) - HOG()(some.flip(3))).flatten(1)
 
     numbers = [n for n in range(state.originals) if len(positive_boxes(state.samples[n], name))][:IMAGES]
-    rows = torch.cat(state.each(asymmetry, numbers))
+    rows = torch.cat(state.map(asymmetry, numbers))
     direction, shared = _direction(rows)
     return not _one_way([rows @ direction < 0], [shared])
 

@@ -12,7 +12,6 @@ from hogdet.data import Sample
 from hogdet.data.classes import of_class, positive_boxes
 from hogdet.errors import HogdetError
 from hogdet.evaluation import ap11, best_f1, match
-from hogdet.features.patches import patches
 from hogdet.features.sift import dense_descriptors, reflect
 from hogdet.learning.calibration import logistic, operating_point
 from hogdet.learning.clustering import visual_words
@@ -25,6 +24,7 @@ from hogdet.models.postprocess import Candidates
 from hogdet.models.verifier import BACKGROUND, KernelSVM, Verifier
 from hogdet.ops.boxes import around, centres_and_sizes, iou
 from hogdet.ops.ranking import topk_per_group
+from hogdet.ops.transfers import upload
 
 log = logging.getLogger(__name__)
 
@@ -71,13 +71,14 @@ class Verify(Stage):
         samples, words = [state.samples[number] for number in numbers], self._words(state)
         floors = torch.tensor([c.gain * BACKGROUND + c.offset for c in model.categories])
         examples = self._examples(state, samples, found, floors)
-        described = state.each(partial(_describe, examples, {n: k for k, n in enumerate(numbers)}, words), numbers)
+        described = state.map(partial(_describe, examples, {n: k for k, n in enumerate(numbers)}, words), numbers)
         histograms, pictures = map(torch.cat, zip(*described, strict=True))
         scenes, margins = Kernel(pictures, [0], SCENE_SHARPNESS), torch.full((len(found.labels), 2), BACKGROUND)
-        classes = [
-            self._fit(samples, name, examples.take(mine), histograms[mine], scenes, found.margins, margins)
-            for name, mine in ((name, examples.labels == label) for label, name in enumerate(model.classes))
-        ]
+        classes = []
+        for label, name in enumerate(model.classes):
+            mine = (examples.labels == label).nonzero()[:, 0]
+            theirs = histograms[upload(mine, model.device)]
+            classes.append(self._fit(samples, name, examples.take(mine), theirs, scenes, found.margins, margins))
         box_machines, scene_machines, mixes = zip(*classes, strict=True)
         model.verifier = Verifier(words, floors, torch.stack(mixes), box_machines, scene_machines).to(model.device)
         state.kept["margins"] = (verifier.evidence(found.margins, margins) * torch.stack(mixes)[found.labels]).sum(1)
@@ -94,12 +95,12 @@ class Verify(Stage):
         margins: Tensor,
     ) -> tuple[KernelSVM, KernelSVM, Tensor]:
         """One class's two SVMs and its mix. The held-out `margins` of its detections are filled in."""
-        device, (best, nearest) = histograms.device, _overlaps(samples, name, examples).unbind(1)
-        present = torch.tensor([1.0 if name in sample.labels else -1.0 for sample in samples], device=device)
+        device, (best, nearest) = histograms.device, _overlaps(samples, name, examples.images, examples.boxes).unbind(1)
+        present = upload(torch.tensor([1.0 if name in sample.labels else -1.0 for sample in samples]), device)
         scene_machine, of_scenes = scenes.fit(present, torch.arange(len(samples), device=device), SCENE_C)
-        signs = ((best >= RIGHT).float() - (nearest < WRONG).float()).to(device)
+        signs = upload((best >= RIGHT).float() - (nearest < WRONG).float(), device)
         kernel = Kernel(histograms, [0, verifier.GRADIENT_BINS], BOX_SHARPNESS)
-        box_machine, of_boxes = kernel.fit(signs, examples.images.to(device), self.C)
+        box_machine, of_boxes = kernel.fit(signs, upload(examples.images, device), self.C)
         detected = examples.rows >= 0
         margins[examples.rows[detected]] = torch.stack([of_boxes.cpu(), of_scenes.cpu()[examples.images]], 1)[detected]
         scored = detected & ((best >= 0.5) | (nearest < 0.5))
@@ -113,16 +114,19 @@ class Verify(Stage):
         """They come from whole images, so that every group of classes has the same ones."""
 
         def describe(_: list[int], images: list[Tensor]) -> Tensor:
-            whole = [patches(image, verifier.whole(image), verifier.SCENE_SIZE) for image in images]
-            return dense_descriptors(torch.cat(whole)).flatten(0, 2).byte()
+            return dense_descriptors(verifier.scene_patches(images)).flatten(0, 2).byte()
 
         descriptors = torch.cat(state.map(describe, range(min(WORD_IMAGES, state.originals))))
         return visual_words(descriptors, reflect, self.words, state.generator(-1))
 
     def _examples(self, state: Run, samples: list[Sample], found: Candidates, floors: Tensor) -> _Boxes:
-        """In the order of their images."""
-        best = topk_per_group(found.margins, found.labels, len(floors), self.detections)
-        rows = (best & (found.margins > floors[found.labels])).nonzero()[:, 0]
+        """In the order of their images. The detections are among those that a faultless second stage would check."""
+        right = torch.zeros_like(found.labels, dtype=torch.bool)
+        for label, name in enumerate(state.model.classes):
+            mine = found.labels == label
+            right[mine] = _overlaps(samples, name, found.images[mine], found.boxes[mine])[:, 1] >= 0.5
+        rows = verifier.checked_rows(found, floors, right.__getitem__).sort().values
+        rows = rows[topk_per_group(found.margins[rows], found.labels[rows], len(floors), self.detections)]
         pieces, rng = [(found.images[rows], found.labels[rows], rows, found.boxes[rows], rows < 0)], state.generator(-2)
         for label, name in enumerate(state.model.classes):
             truth, mirror = [positive_boxes(sample, name) for sample in samples], may_mirror(state, label)
@@ -137,22 +141,22 @@ class Verify(Stage):
 
 
 def _describe(
-    examples: _Boxes, places: dict[int, int], words: Tensor, number: int, image: Tensor
+    examples: _Boxes, places: dict[int, int], words: Tensor, numbers: list[int], images: list[Tensor]
 ) -> tuple[Tensor, Tensor]:
-    """The histograms of an image's examples, and of the whole."""
-    mine = examples.images == places[number]
-    some, mirrored = verifier.box_patches(image, examples.boxes[mine]), examples.mirrored[mine]
-    some[mirrored] = some[mirrored].flip(3)
-    return verifier.describe_boxes(some, words), verifier.describe_scene(image, words)
+    """The histograms of a batch's examples, and of its whole images, whose `places` are consecutive."""
+    owners = examples.images - places[numbers[0]]
+    mine = (owners >= 0) & (owners < len(images))
+    boxes = verifier.describe_boxes(images, owners[mine], examples.boxes[mine], examples.mirrored[mine], words)
+    return boxes, verifier.describe_scenes(images, words)
 
 
-def _overlaps(samples: list[Sample], name: str, examples: _Boxes) -> Tensor:
-    """`[N, 2]` each example's largest IoU with a box of the class that is not difficult, and with any."""
-    found = torch.zeros(len(examples.boxes), 2)
+def _overlaps(samples: list[Sample], name: str, images: Tensor, boxes: Tensor) -> Tensor:
+    """`[N, 2]` each box's largest IoU with one of the class that is not difficult, and with any, on the host."""
+    found = torch.zeros(len(boxes), 2)
     for image, sample in enumerate(samples):
         if name in sample.labels:
-            mine, truth = examples.images == image, of_class(sample, name)
-            overlaps = iou(examples.boxes[mine, None], sample.boxes[truth])
+            mine, truth = images == image, of_class(sample, name)
+            overlaps = iou(boxes[mine, None], sample.boxes[truth])
             found[mine] = torch.stack([(overlaps * ~sample.difficult[truth]).amax(1), overlaps.amax(1)], 1)
     return found
 

@@ -4,29 +4,39 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hogdet.features.layout import Layout
 from hogdet.features.pyramid import level_sizes
-from hogdet.features.sift import CELL, LENGTH, SIDE, SiftGrid, nearest_words
+from hogdet.features.sift import CELL, SiftGrid
 from hogdet.models.base import Model, Tensors
 from hogdet.models.categories import Category
 from hogdet.models.checks import MAX_INTERVAL, MAX_SIDE, require, require_integers, require_weights
 from hogdet.models.postprocess import FLOOR, Candidates
 from hogdet.models.templates import MIN_VISIBLE
 from hogdet.ops.boxes import around
+from hogdet.ops.descriptors import LENGTH, SIDE, cast_votes, nearest_words
+from hogdet.ops.tables import values_of
+from hogdet.ops.transfers import constant, upload
 
 MATCHES = 3  # codebook entries that share a point's vote
 SCALE_REACH = 1  # a point votes for objects up to so many steps from its own
-_POINTS = 2048  # that vote at a time
 _WHOLE = 2**20  # votes are whole numbers, so that their order does not matter
 
 
 class Points(NamedTuple):
-    """An image's interest points: `[N]` pyramid steps, `[N, 2]` (y, x) in its pixels, and `[N, 128]` descriptors."""
+    """Interest points, image by image.
 
+    Attributes:
+        images, steps: `[N]` each one's image in the batch, and its step of the pyramid.
+        places: `[N, 2]` (y, x) in the image's pixels.
+        descriptors: `[N, 128]`.
+    """
+
+    images: Tensor
     steps: Tensor
     places: Tensor
     descriptors: Tensor
@@ -58,7 +68,7 @@ class Votes(nn.Module):
     def check(self, words: int) -> None:
         require(all(1 <= side <= 2 * MAX_SIDE for side in self.box), "object size")
         require_integers(self.offsets, (words, self.shares.shape[-1], 3), "vote", torch.int8)
-        require((self.offsets.int().abs() <= self.offsets.new_tensor(self.reach)).all(), "vote")
+        require((self.offsets.int().abs() <= constant(self.reach, self.offsets.device)).all(), "vote")
         require_weights(self.shares, tuple(self.offsets.shape[:2]), "vote")
 
 
@@ -67,6 +77,22 @@ def blur(votes: Tensor) -> Tensor:
     votes = F.pad(votes, (1, 1, 1, 1))
     votes = votes[..., 1:-1] + (votes[..., :-2] + votes[..., 2:]) / 2
     return votes[..., 1:-1, :] + (votes[..., :-2, :] + votes[..., 2:, :]) / 2
+
+
+def _cell_sizes(layout: Layout, sizes: np.ndarray) -> Tensor:
+    """`[G, 2]` the (height, width) of each grid's cells in the pixels of its image, given that image's size."""
+    return upload((CELL * sizes / values_of(layout.grids)[:, 1:3]).astype(np.float32), layout.device)
+
+
+def _starts(layout: Layout, pixels: Tensor, places: Tensor, depth: Tensor, first: Tensor, count: Tensor) -> Tensor:
+    """`[N, S]` the flat cells at `places`, in the grid at each one's `depth` and in those beside it; or else -1.
+
+    A point's image has `count` grids, from the `first` on.
+    """
+    near = ((depth >= SCALE_REACH) & (depth < count - SCALE_REACH))[:, None]
+    grids = ((first + depth)[:, None] + torch.arange(-SCALE_REACH, SCALE_REACH + 1, device=layout.device)) * near
+    y, x = ((places[:, None] / F.embedding(grids, pixels)).long() + F.embedding(grids, layout.origins)).unbind(2)
+    return (y * layout.shape[1] + x).where(near, -1)
 
 
 class Hough(Model):
@@ -91,52 +117,54 @@ class Hough(Model):
         room = min(side / box for side, box in zip(size, self.windows(label)[0], strict=True)) / MIN_VISIBLE
         return range(self.categories[label].first_step(self.interval), math.floor(math.log2(room) * self.interval) + 1)
 
-    def points(self, image: Tensor) -> Points:
-        """The interest points at all those steps of a uint8 `[3, H, W]` image, and at the steps beside them."""
-        ranges = [self.steps(label, image.shape[1:]) for label in range(len(self.votes))]
-        first = min(steps.start for steps in ranges) - SCALE_REACH
-        steps = torch.arange(first, max(first + 1, *(steps.stop + SCALE_REACH for steps in ranges)))
-        grid = SiftGrid([image], [(0, step) for step in steps.tolist()], self.interval)
+    def points(self, images: Sequence[Tensor]) -> Points:
+        """The interest points at all those steps of uint8 `[3, H, W]` images, and at the steps beside them."""
+        sizes, levels = np.array([image.shape[1:] for image in images]), []
+        for index, size in enumerate(sizes):
+            ranges = [self.steps(label, size) for label in range(len(self.votes))]
+            first = min(steps.start for steps in ranges) - SCALE_REACH
+            end = max(first + 1, *(steps.stop + SCALE_REACH for steps in ranges))
+            levels += [(index, step) for step in range(first, end)]
+        grid, table = SiftGrid(images, levels, self.interval), np.array(levels)
         points, grids = grid.corners()
-        pixels = CELL * torch.tensor(image.shape[1:]) / grid.layout.grids[:, 1:3]
-        places = (grid.layout.within(points, grids) + SIDE / 2) * pixels.to(self.device)[grids]
-        return Points(grids + first, places, grid.describe(points))
+        pixels = _cell_sizes(grid.layout, sizes[table[:, 0]]).index_select(0, grids)
+        owners, steps = upload(table, self.device).index_select(0, grids).unbind(1)
+        return Points(owners, steps, (grid.layout.within(points, grids) + SIDE / 2) * pixels, grid.describe(points))
 
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
-        found = []
-        for index, image in enumerate(images):
-            points = self.points(image)
-            words = torch.cat([nearest_words(some, self.words, MATCHES) for some in points.descriptors.split(_POINTS)])
-            for label, least in enumerate(thresholds):
-                if steps := self.steps(label, image.shape[1:]):
-                    margins, boxes = self._maxima(self.votes[label], points, words, steps, min(least, FLOOR), image)
-                    found.append(Candidates.of(index, label, margins, boxes))
+        points, sizes = self.points(images), np.array([image.shape[1:] for image in images])
+        words, found = nearest_words(points.descriptors, self.words, MATCHES), []
+        for label, least in enumerate(thresholds):
+            if any(ranges := [self.steps(label, size) for size in sizes]):
+                found.append(self._maxima(label, points, words, sizes, ranges, min(least, FLOOR)))
         return Candidates.joined(found, self.device)
 
     def _maxima(
-        self, votes: Votes, points: Points, words: Tensor, steps: range, least: float, image: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        # Every step that a vote can reach has a grid, so that none needs checking.
-        every, size = range(steps.start - 2 * SCALE_REACH, steps.stop + 2 * SCALE_REACH), image.shape[1:]
-        levels = [(0, *sides) for sides in level_sizes(size, [[step] for step in every], self.interval)]
+        self, label: int, points: Points, words: Tensor, sizes: np.ndarray, ranges: list[range], least: float
+    ) -> Candidates:
+        """One class's boxes in images of `[B, 2]` sizes, at the steps in their `ranges`, which all start alike."""
+        votes, beyond = self.votes[label], 2 * SCALE_REACH  # every step that a vote can reach has a grid
+        counts = np.array([len(steps) + 2 * beyond if steps else 0 for steps in ranges])
+        image, firsts, lowest = np.arange(len(sizes)).repeat(counts), counts.cumsum() - counts, ranges[0].start - beyond
+        depth = np.arange(len(image)) - firsts[image]
+        levels = np.column_stack([0 * image, level_sizes(sizes[image], (lowest + depth)[:, None], self.interval)])
         layout = Layout(levels, CELL, (votes.reach[1] + 2, votes.reach[2] + 2), self.device)
-        width, pixels = layout.shape[1], (CELL * torch.tensor(size) / layout.grids[:, 1:3]).to(self.device)
-        near = (points.steps >= steps.start - SCALE_REACH) & (points.steps < steps.stop + SCALE_REACH)
-        grids = points.steps[near, None] - every.start + torch.arange(-SCALE_REACH, SCALE_REACH + 1, device=self.device)
-        y, x = ((points.places[near, None] / pixels[grids]).long() + layout.origins[grids]).unbind(2)
-        scale, down, across = votes.offsets.long().unbind(2)
-        scale, shifts, shares = scale + SCALE_REACH, down * width + across, (votes.shares.float() * _WHOLE).int()
-        sums = shares.new_zeros(layout.shape[0] * width)
-        for starts, theirs in zip((y * width + x).split(_POINTS), words[near].split(_POINTS), strict=True):
-            scales, moves, amounts = (F.embedding(theirs, table).flatten(1) for table in (scale, shifts, shares))
-            sums.index_add_(0, (starts.gather(1, scales) + moves).flatten(), amounts.flatten())
-        totals = blur(sums.view(layout.shape) / _WHOLE)
+        pixels = _cell_sizes(layout, sizes[image])
+
+        spans = upload(np.column_stack([firsts, counts]), self.device).index_select(0, points.images)
+        starts = _starts(layout, pixels, points.places, points.steps - lowest, *spans.unbind(1))
+        sums = cast_votes(starts, words, votes.offsets, (votes.shares.float() * _WHOLE).int(), list(layout.shape))
+        totals = blur(sums / _WHOLE)
+
         cells, grids = layout.peaks(totals, 2 ** (least - 1))
-        kept = (grids >= 2 * SCALE_REACH) & (grids < len(every) - 2 * SCALE_REACH)
-        cells, grids = cells[kept], grids[kept]
+        scanned = (depth >= beyond) & (depth < counts[image] - beyond)
+        table = np.column_stack([image, scanned, np.tile(sizes[image, ::-1], 2)])
+        owners, kept, limits = upload(table, self.device).index_select(0, grids).split([1, 1, 4], 1)
         middles = (layout.within(cells, grids) + 0.5) * pixels[grids]
-        boxes = around(middles.flip(1), (pixels.new_tensor(votes.box) * pixels[grids]).flip(1))
-        return 1 + totals.flatten()[cells].log2(), boxes.clamp(min=0).minimum(boxes.new_tensor(size[::-1] * 2))
+        extents = constant(votes.box, self.device) * pixels[grids]
+        boxes = around(middles.flip(1), extents.flip(1)).clamp(min=0).minimum(limits)
+        margins = (1 + totals.flatten()[cells].log2()).where(kept[:, 0] > 0, -math.inf)
+        return Candidates.of(0, label, margins, boxes)._replace(images=owners[:, 0].contiguous())
 
     def windows(self, label: int) -> list[tuple[float, float]]:
         height, width = self.votes[label].box

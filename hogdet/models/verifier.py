@@ -1,6 +1,7 @@
 """Harzallah's second stage: a chi-square kernel SVM on each box, and another on its whole image."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import torch
@@ -8,44 +9,76 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hogdet.features import HOG
-from hogdet.features.patches import patches
-from hogdet.features.sift import LENGTH, bags_of_words
+from hogdet.features.sift import bags_of_words
 from hogdet.models.checks import require, require_integers, require_weights
 from hogdet.models.postprocess import Candidates
 from hogdet.ops.boxes import around, centres_and_sizes
+from hogdet.ops.descriptors import LENGTH
+from hogdet.ops.devices import batches
 from hogdet.ops.distances import chi_square
-from hogdet.ops.ranking import topk_per_group
+from hogdet.ops.patches import patches
+from hogdet.ops.ranking import rank
+from hogdet.ops.transfers import download, upload
 
-BOX_SIZE, SCENE_SIZE = (80, 80), (192, 192)  # what each is resized to
+BOX_SIZE, SCENE_SIZE = [80, 80], [192, 192]  # what each is resized to
 SURROUNDINGS = 1.25  # a box is enlarged so much first
 # Spatial pyramids, as (rows, columns) of tiles: for words at full size, and then for those at half size.
 BOX_TILES = ((1, 1), (2, 2)), ((1, 1),)
 SCENE_TILES = ((1, 1), (3, 1)), ((1, 1),)
 GRADIENT_CELL, GRADIENT_BINS = 10, 6 * 6 * 31
-MOST_CHECKED = 20  # boxes of a class in one image
+FIRST_CHECKED = 20  # boxes of a class in one image
+PLAUSIBLE = -2.0  # the log-odds at which a checked box is a reason to check more
 BACKGROUND = -1.0  # the margin of what is not checked
 
 
-def box_patches(image: Tensor, boxes: Tensor) -> Tensor:
+def checked_rows(found: Candidates, floors: Tensor, check: Callable[[Tensor], Tensor]) -> Tensor:
+    """The rows of a table on the host that are worth checking, found by calling `check` on them in rounds.
+
+    It says which of its rows are plausible objects. Among the scores above their class's floor, the first round
+    has the best `FIRST_CHECKED` of each class in each image. That number doubles for as long as the worse half
+    holds a box that is plausible, or that the first stage believes.
+    """
+    groups = found.labels.add(found.images, alpha=len(floors))
+    count = int(groups.max()) + 1 if len(groups) else 0
+    order, starts = rank(found.margins, groups, count, -math.inf)
+    places = order.argsort() - starts[groups]
+    waiting, end, rounds = found.margins > floors[found.labels], FIRST_CHECKED, [order[:0]]
+    while len(rows := (waiting & (places < end)).nonzero()[:, 0]):
+        promising = (check(rows) | (found.margins[rows] > 0)) & (places[rows] >= end // 2)
+        waiting &= (places >= end) & torch.isin(groups, groups[rows[promising]])
+        rounds.append(rows)
+        end *= 2
+    return torch.cat(rounds)
+
+
+def _pieces(count: int, size: list[int], device: torch.device) -> list[slice]:
+    """As many patches of a size as are best described at a time."""
+    return [slice(some[0], some[-1] + 1) for some in batches(range(count), lambda _: math.prod(size), device)]
+
+
+def describe_boxes(images: list[Tensor], owners: Tensor, boxes: Tensor, mirrored: Tensor, words: Tensor) -> Tensor:
+    """uint8 `[N, D]` HOG features and then bags of words of boxes. Their three columns are on the host."""
     centres, sizes = centres_and_sizes(boxes)
-    return patches(image, around(centres, sizes * SURROUNDINGS), BOX_SIZE)
+    boxes = around(centres, sizes * SURROUNDINGS)
+    out = words.new_empty(len(boxes), GRADIENT_BINS + _bins(BOX_TILES, words))
+    for piece in _pieces(len(boxes), BOX_SIZE, words.device):
+        some = patches(images, owners[piece], boxes[piece], BOX_SIZE)
+        turned = upload(mirrored[piece].nonzero()[:, 0], words.device)
+        some[turned] = some[turned].flip(3)
+        out[piece, :GRADIENT_BINS] = (HOG(cell=GRADIENT_CELL)(some).flatten(1) * 255).round()
+        out[piece, GRADIENT_BINS:] = bags_of_words(some, words, BOX_TILES)
+    return out
 
 
-def whole(image: Tensor) -> Tensor:
-    return torch.tensor([[0.0, 0.0, image.shape[2], image.shape[1]]])
+def scene_patches(images: list[Tensor]) -> Tensor:
+    boxes = torch.tensor([[0.0, 0.0, image.shape[2], image.shape[1]] for image in images])
+    return patches(images, torch.arange(len(images)), boxes, SCENE_SIZE)
 
 
-def describe_boxes(some: Tensor, words: Tensor) -> Tensor:
-    """uint8 `[N, D]` HOG features, and then bags of words, of `box_patches`."""
-    if not len(some):
-        return some.new_zeros(0, GRADIENT_BINS + _bins(BOX_TILES, words))
-    gradients = (HOG(cell=GRADIENT_CELL)(some).flatten(1) * 255).round().byte()
-    return torch.cat([gradients, bags_of_words(some, words, BOX_TILES)], 1)
-
-
-def describe_scene(image: Tensor, words: Tensor) -> Tensor:
-    """uint8 `[1, D]`."""
-    return bags_of_words(patches(image, whole(image), SCENE_SIZE), words, SCENE_TILES)
+def describe_scenes(images: list[Tensor], words: Tensor) -> Tensor:
+    """uint8 `[N, D]` bags of words of one or more images."""
+    pieces = _pieces(len(images), SCENE_SIZE, words.device)
+    return torch.cat([bags_of_words(scene_patches(images[piece]), words, SCENE_TILES) for piece in pieces])
 
 
 def _bins(pyramids: Sequence[Sequence[tuple[int, int]]], words: Tensor) -> int:
@@ -101,18 +134,33 @@ class Verifier(nn.Module):
         self.scenes: Any = nn.ModuleList(scenes)
 
     def scores(self, found: Candidates, images: Sequence[Tensor]) -> Tensor:
-        """`[N]` new scores for a batch's `ranked` detections."""
-        margins, classes = torch.full_like(found.boxes[:, :2], BACKGROUND), len(self.floors)
-        few = topk_per_group(found.margins, found.images * classes + found.labels, len(images) * classes, MOST_CHECKED)
-        checked = few & (found.margins > self.floors[found.labels])
-        for number, image in enumerate(images):
-            if len(rows := (checked & (found.images == number)).nonzero()[:, 0]):
-                boxes, labels = describe_boxes(box_patches(image, found.boxes[rows]), self.words), found.labels[rows]
-                scene = describe_scene(image, self.words)
-                for label in labels.unique().tolist():
-                    margins[rows[labels == label], 0] = self.boxes[label](boxes[labels == label])
-                    margins[rows[labels == label], 1] = self.scenes[label](scene)
-        return (evidence(found.margins, margins) * self.mixes.float()[found.labels]).sum(1)
+        """`[N]` new scores for a batch's `ranked` detections. Each round of `checked_rows` waits for the device."""
+        if not len(found.labels):
+            return found.margins
+        floors, mixes = download(self.floors), download(self.mixes)
+        table = Candidates._make([*map(download, found[:3]), found.boxes.cpu(), found.parts])
+        margins, mixes = torch.full_like(table.boxes[:, :2], BACKGROUND), mixes.float()[table.labels]
+        shown = table.images[table.margins > floors[table.labels]].unique()
+        scenes = describe_scenes([images[n] for n in shown.tolist()], self.words) if len(shown) else shown
+
+        def check(rows: Tensor) -> Tensor:
+            owners = table.images[rows]
+            boxes = describe_boxes(list(images), owners, table.boxes[rows], rows < 0, self.words)
+            margins[rows] = self._margins(table.labels[rows], boxes, scenes, torch.searchsorted(shown, owners)).cpu()
+            return (evidence(table.margins[rows], margins[rows]) * mixes[rows]).sum(1) > PLAUSIBLE
+
+        checked_rows(table, floors, check)
+        return upload((evidence(table.margins, margins) * mixes).sum(1), self.words.device)
+
+    def _margins(self, labels: Tensor, boxes: Tensor, scenes: Tensor, owners: Tensor) -> Tensor:
+        """`[N, 2]` for the histograms of boxes, and of the scenes that own them. The indices are on the host."""
+        margins = boxes.new_empty(len(boxes), 2, dtype=torch.float32)
+        for label in labels.unique().tolist():
+            rows = (labels == label).nonzero()[:, 0]
+            theirs, places = (upload(index, boxes.device) for index in owners[rows].unique(return_inverse=True))
+            rows = upload(rows, boxes.device)
+            margins[rows] = torch.stack([self.boxes[label](boxes[rows]), self.scenes[label](scenes[theirs])[places]], 1)
+        return margins
 
     @classmethod
     def assemble(cls, tensors: dict[str, dict[str, Any]]) -> Self:

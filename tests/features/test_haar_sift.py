@@ -3,7 +3,8 @@ import torch
 
 from hogdet.features import Haar
 from hogdet.features.haar import CAP
-from hogdet.features.sift import CELL, SIDE, SiftGrid, bags_of_words, dense_descriptors, reflect
+from hogdet.features.sift import CELL, SiftGrid, bags_of_words, dense_descriptors, reflect
+from hogdet.ops.descriptors import SIDE
 
 
 @pytest.mark.parametrize("cell", [4, 8])

@@ -31,7 +31,7 @@ def calls(models, scenes):
             return op(*args, **(kwargs or {}))
 
     sample = next(sample for sample in scenes.test if len(sample.boxes) > 1)
-    every = [copy.deepcopy(models(name)) for name in ("latent_svm", "viola_jones", "haar_svm", "two_stage")]
+    every = [copy.deepcopy(models(name)) for name in ("latent_svm", "viola_jones", "hough", "haar_svm", "two_stage")]
     matrix, index = torch.randint(64, (6, 32), dtype=torch.uint8), torch.tensor([4, 0, 2])
     with Record():
         for model in every:
