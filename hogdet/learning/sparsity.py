@@ -18,6 +18,7 @@ from hogdet.ops.tallies import LEVELS
 from hogdet.ops.transfers import upload
 
 BOOSTED, BOOST_REUSE = 1500, 50  # examples of each sign, and rounds between looks at all features
+FOLDED_PICKS = 2 / 3  # of a folded filter's quota: each pick brings its mirror image, unless that was picked too
 
 
 @dataclass
@@ -99,7 +100,8 @@ def _boosted_merits(problem: Problem, start: WarmStart, quotas: list[int]) -> Te
     merits = torch.zeros_like(start.weights)
     for columns, quota in zip(problem.filters, quotas, strict=True):
         levels = (rows[:, columns] // (256 // LEVELS)).T.contiguous()
-        chosen = columns.start + select_features(levels, len(positives), quota, BOOST_REUSE)
+        picks = quota if problem.mirror is None else math.ceil(quota * FOLDED_PICKS)
+        chosen = columns.start + select_features(levels, len(positives), picks, BOOST_REUSE)
         merits[chosen] = 1 / torch.arange(1, len(chosen) + 1, device=merits.device)
     # A weight can stay only with its mirror image.
     return merits if problem.mirror is None else merits.maximum(merits[problem.mirror[0]])

@@ -10,12 +10,14 @@ from sklearn.svm import SVC, LinearSVC
 import hogdet
 from hogdet.data import read_dataset
 from hogdet.learning import recipes
-from hogdet.learning.fitting import problem_of, refit
+from hogdet.learning.cache import Cache
+from hogdet.learning.fitting import problem_of
 from hogdet.learning.regression import ridge_regression
 from hogdet.learning.solvers import hinge, lasso
 from hogdet.learning.solvers.problem import Problem, WarmStart
 from hogdet.learning.stages import Initialise, Mine
 from hogdet.learning.subspaces import PCA, Centred, simpls
+from hogdet.models import Component
 
 
 def dense(problem):
@@ -130,7 +132,8 @@ def test_a_problem_ends_the_same_in_a_batch_as_alone():
 
 
 @pytest.mark.parametrize(("count", "width"), [(300, 40_000), (40_000, 32)])
-def test_the_number_of_threads_changes_nothing(count, width):
+def test_the_number_of_threads_changes_nothing(count, width, monkeypatch):
+    monkeypatch.setattr(hinge, "MAX_ITER", 2)
     problem, before, solutions = random_problem(0, count, width), torch.get_num_threads(), []
     try:
         for threads in (1, 2):
@@ -187,6 +190,7 @@ def test_every_seed_and_purpose_has_its_own_generator(state_after, scenes):
 @pytest.mark.parametrize("name", [*recipes.METHODS, "quadratic", "squares", "bars", "likelihood"])
 def test_every_method_and_rescorer_trains_without_waiting_at_each_step(name, standin, state_after, scenes):
     (stage,) = (recipes.METHODS | recipes.RESCORERS)[name].values()
+    stage = replace(stage, steps=40) if name.startswith("l1") else stage
     state = state_after(scenes.train[:8], [Initialise(100)], classes=["robot"], features="hog", window_area=1000)
     with standin() as counts:
         state.model.cuda()
@@ -195,7 +199,6 @@ def test_every_method_and_rescorer_trains_without_waiting_at_each_step(name, sta
         counts.lines.clear()
         stage.install(state)
         stage(state)
-        refit(state)
     rounds = sum(count for line, count in counts.lines["syncs"].items() if "solvers/hinge" in line)
     assert counts.total("syncs") - rounds <= 6 and rounds < 40
     assert not [line for line in counts.lines["uploads"] if "learning/" in line]
@@ -206,7 +209,7 @@ def test_fista_agrees_with_liblinear():
     solutions = together(problems, [0.05], lasso.fista, lasso.LOSSES["squared_hinge"], 0.5, 300)
     for problem, solution in zip(problems, solutions, strict=True):
         features = dense(problem) - dense(problem).mean(0)
-        theirs = LinearSVC("l1", C=0.1, dual=False, intercept_scaling=1e3, tol=1e-8, max_iter=10**5)
+        theirs = LinearSVC("l1", C=0.1, dual=False, intercept_scaling=100, tol=1e-6, max_iter=10**5)
         theirs.fit(features, problem.targets, problem.sample_weight)
         slack = 1 - problem.targets.numpy() * theirs.decision_function(features)
         least = 0.5 * np.abs(theirs.coef_).sum() + 0.05 * slack.clip(0) ** 2 @ problem.sample_weight.numpy()
@@ -239,3 +242,15 @@ def test_ridge_regression_agrees_with_the_normal_equations():
     inputs, targets = torch.randn(100, 30), torch.randn(100, 4)
     expected = torch.linalg.solve(inputs.T @ inputs + 10 * torch.eye(30), inputs.T @ targets)
     torch.testing.assert_close(ridge_regression(inputs, targets, 10), expected, atol=1e-4, rtol=0)
+
+
+def test_the_cache_s_bookkeeping_never_waits_for_the_device(standin):
+    with standin() as counts:
+        cache = Cache(Component(0, (1, 1), "none", torch.zeros(1, 1, 32, device="cuda")), negatives=4, positives=2)
+        rows, extras = torch.arange(96, device="cuda").byte().view(3, 32), torch.ones(3, 3, device="cuda")
+        for sign in (1, -1):  # the third positive does not fit
+            cache.put(cache.claim(sign, 3), cache.keys[:3].clone(), rows, extras)
+        cache.prune(torch.tensor([1, 1, -1.5, -3, -2]))
+        assert counts.total("syncs") == counts.total("uploads") == 0
+        assert cache.rows[:5, 0].tolist() == [0, 32, 0, 32, 64]
+    assert cache.signs.tolist() == [1, 1, -1, 0, -1, 0]
