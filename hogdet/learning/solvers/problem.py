@@ -118,7 +118,8 @@ class Solution(NamedTuple):
     converged: Tensor
 
     def to(self, device: torch.device) -> "Solution":
-        return self._replace(**{name: upload(getattr(self, name), device) for name in self._fields[:4]})
+        weights, biases, duals, scores = (upload(values, device) for values in self[:4])
+        return self._replace(weights=weights, biases=biases, duals=duals, scores=scores)
 
 
 class Solver(Protocol):
