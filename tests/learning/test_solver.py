@@ -160,7 +160,7 @@ def test_a_round_costs_one_sync_and_the_same_launches_for_any_batch(standin, mon
         return torch.tensor([counts.total(kind) for kind in ("launches", "syncs", "uploads")])
 
     one, all_four = (cost(some, 2) - cost(some, 1) for some in (mixed_problems()[:1], mixed_problems()))
-    assert one[0] <= 14 * hinge.STEPS and one[1:].tolist() == [1, 0]
+    assert one[0] <= 15 * (hinge.STEPS + 1) and one[1:].tolist() == [1, 0]
     assert (all_four - one).abs().max() <= 1
 
 

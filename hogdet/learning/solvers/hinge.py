@@ -21,7 +21,7 @@ from hogdet.ops.transfers import upload
 log = logging.getLogger(__name__)
 
 MAX_ITER = 100  # rounds
-STEPS = 11  # of L-BFGS in a round
+STEPS, MAX_STEPS = 7, 14  # of L-BFGS in the first round, and one more in each: a long solve is an ill-conditioned one
 NEAR = 0.07  # examples this far on the safe side of the margin still take part in a round
 NEXT_NEAREST = 128  # and so do this many more
 PENALTY = 5.0  # the first curvature of the smoothed hinge, times the examples' mean squared distance from their mean
@@ -51,7 +51,7 @@ def plain_svm(problems: Sequence[Problem], C: Tensor, starts: Sequence[WarmStart
             svm.keep(others)
             running = [running[place] for place in others]
         svm.renew_duals((dual_gap / descent_gap).masked_fill(converged, 0)[others])
-        svm.descend(svm.working_set(near[others]))
+        svm.descend(svm.working_set(near[others]), min(STEPS + n_iter, MAX_STEPS))
     log.debug("solved %d problems in %d rounds", len(problems), n_iter)
     return [solutions[number] for number in range(len(problems))]
 
@@ -73,7 +73,7 @@ class _Lagrangians:
 
     Attributes:
         point: `[2, P, K, W]` the parameters, and the gradient there.
-        history: `[HISTORY, 2, P, K, W]` the last changes of `point`, in a ring.
+        history: `[HISTORY, 2, P, K, W]` the last changes of `point`, in a ring whose latest is at `newest`.
         slack: `[P, K, N]` how far each margin falls short. The next four have the same shape.
         duals, penalty: The dual values around which the hinges are rounded off, and the curvature of their corners.
         forces, multipliers: Minus the slope of each smoothed hinge, before and after it is held within 0 and `costs`.
@@ -83,7 +83,7 @@ class _Lagrangians:
     def __init__(self, batch: Batch, C: Tensor, starts: Sequence[WarmStart]) -> None:
         parameters = batch.parameters(starts, C.shape[1])
         self.batch = batch
-        self.steps = 0
+        self.newest = 0
         self.point = torch.stack([parameters, parameters])
         self.history = self.point.new_zeros(HISTORY, *self.point.shape)
         self.decay = batch.decay.expand_as(parameters).contiguous()
@@ -149,22 +149,22 @@ class _Lagrangians:
         order = self.nearness.argsort(dim=1, descending=True, stable=True)
         return order[:, : wanted.shape[1]].where(upload(wanted, order.device), padding)
 
-    def descend(self, chosen: Tensor) -> None:
+    def descend(self, chosen: Tensor, steps: int) -> None:
         """Take a round's steps, as if there were only the `chosen` examples."""
         parameters, gradient = self.point
         origin = parameters.clone()
         places = chosen[:, None].expand(-1, parameters.shape[1], -1)
         forces, costs, penalty = (values.gather(2, places) for values in (self.forces, self.costs, self.penalty))
-        for _ in range(STEPS):
-            direction = lbfgs_direction(self.history, self.steps % HISTORY, gradient)
+        for _ in range(steps):
+            direction = lbfgs_direction(self.history, self.newest, gradient)
             rates = self.batch.margins(direction, chosen)
             length, forces, falls = hinge_line_search(forces, costs, penalty, rates, parameters, direction, self.decay)
-            self.steps += 1
-            step, change = newest = self.history[self.steps % HISTORY]
+            self.newest = (self.newest + 1) % HISTORY
+            step, change = move = self.history[self.newest]
             torch.mul(length, direction, out=step)
             # Only the examples on the rounded corner change their multipliers, so the others are not read again.
             torch.addcmul(self.batch.gradients(falls, chosen), self.decay, step, out=change)
-            self.point += newest
+            self.point += move
         # The examples that sat the round out may object to how far it went.
         direction = parameters - origin
         rates = self.batch.margins(direction)
