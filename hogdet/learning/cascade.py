@@ -1,27 +1,36 @@
 """Cheap tests that spare most windows the full model."""
 
 import copy
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hogdet.data import from_torch
 from hogdet.data.loading import Loader
 from hogdet.errors import HogdetError
+from hogdet.features import Feature
 from hogdet.learning import mining
 from hogdet.learning.cache import MOVES
 from hogdet.learning.examples import over_objects, revisit
-from hogdet.learning.fitting import FINE_TOL, first_C, passing, refit
+from hogdet.learning.fitting import COARSE_TOL, FINE_TOL, first_C, passing, refit, solutions_of
 from hogdet.learning.latent import LatentSearch
+from hogdet.learning.leaving_out import problems_without
 from hogdet.learning.stages import Mine
 from hogdet.learning.state import Stage, State, plain_svm
-from hogdet.models import Component, Detector, Parts, Screen
+from hogdet.models import Component, Detector, Screen
+from hogdet.models.components import OCTAVES
 from hogdet.models.postprocess import FLOOR
+from hogdet.models.vectors import root_bytes
 from hogdet.ops import ranks
 from hogdet.ops.devices import host_by_default
+from hogdet.ops.rows import row_products
+from hogdet.ops.transfers import upload
 
 HIGHEST_MARGIN = -0.8  # of a screen, however well it separates the training objects
 
@@ -52,11 +61,26 @@ class AddScreens(Stage):
             Mine(images)(inner)
         for component, twin in zip(model.components, twins, strict=True):
             component.screen = Screen(twin.root.detach(), HIGHEST_MARGIN - twin.bias - twin.octave_bias.max())
+        state.fold_tensors |= _fold_screens(inner)
 
     def work(self, state: State) -> int:
         if not state.settings.cascade or state.model.features.depth <= 2 * state.model.coarse_features.depth:
             return 0
         return super().work(state) + min(state.originals, mining.RANDOM_IMAGES + self.images)
+
+
+def _fold_screens(inner: State) -> dict[str, Tensor]:
+    """The `fold_tensors` of the screens that are the roots of an `inner` state."""
+    twins, tensors = list(inner.model.components), {}
+    problems = [problem for seen in inner.seen() for problem in problems_without(inner, seen)]
+    solutions = solutions_of(inner, twins * len(inner.folds()), problems, [1], COARSE_TOL) if problems else []
+    for place, twin in enumerate(twins if problems else ()):
+        mine = solutions[place :: len(twins)]
+        table = torch.cat([torch.column_stack([one.weights, one.biases]) for one in mine]).cpu()
+        filters, octaves, bias = table.split([twin.root.numel(), OCTAVES, 1], 1)
+        tensors[f"components.{place}.screen.filter"] = filters.unflatten(1, twin.root.shape)
+        tensors[f"components.{place}.screen.threshold"] = HIGHEST_MARGIN - bias[:, 0] - octaves.amax(1)
+    return tensors
 
 
 @dataclass
@@ -70,10 +94,22 @@ class Cascade(Stage):
     quantile: float = 0.01
 
     def __call__(self, state: State) -> None:
-        if self.work(state):
-            found = over_objects(state, lambda search, _: responses(search, Screen), state.with_objects(), interval=5)
-            for screen, threshold in thresholds(state.model, found, self.quantile):
-                screen.threshold.clamp_(max=threshold)
+        if not self.work(state):
+            return
+        model, filters = state.model, {}
+        for place, component in enumerate(model.components):
+            if component.screen is not None:
+                own = component.screen.filter[None]
+                folds = state.fold_tensors.get(f"components.{place}.screen.filter", own[:0])
+                filters[component] = torch.cat([own, upload(folds, model.device)])
+        found = over_objects(state, partial(_responses, model.coarse_features, filters), state.with_objects(), 5)
+        seen = state.seen()
+        for place, component, table in _pooled(model, filters, found):
+            numbers, scores, *of_folds = table.unbind(1)
+            component.screen.threshold.clamp_(max=_threshold(scores, self.quantile))
+            for fold, scores in enumerate(of_folds):
+                threshold = _threshold(scores[seen[fold, numbers.long()]], self.quantile)
+                state.fold_tensors[f"components.{place}.screen.threshold"][fold].clamp_(max=threshold)
 
     def work(self, state: State) -> int:
         return super().work(state) if any(c.screen is not None for c in state.model.components) else 0
@@ -94,27 +130,37 @@ class MineAgain(Stage):
         return Mine(self.images).work(state) if any(c.screen is not None for c in state.model.components) else 0
 
 
-Test = Screen | Parts
+def _responses(
+    features: Feature, filters: dict[Component, Tensor], search: LatentSearch, numbers: Sequence[int]
+) -> list[tuple[Component, Tensor]]:
+    """Rows for the objects that the model finds: a sample's number, and the responses of `[K, ...]` `filters`."""
+    scan, windows, found = search.scan, search.best(), []
+    owners = upload(np.array(numbers)[scan.levels[:, 0]], scan.device)
+    scan.plane(features, windows)
+    for view, rows in scan.views.split(windows, FLOOR):
+        if view.component in filters:
+            mine = windows.take(rows)
+            under, every = root_bytes(scan, features, view, mine), torch.arange(len(rows), device=rows.device)
+            scores = row_products(under, every, filters[view.component].flatten(1).float())
+            found.append((view.component, torch.column_stack([owners[mine.grid], scores.T])))
+    return found
 
 
-def responses(search: LatentSearch, kind: type[Test]) -> list[tuple[Test, Tensor]]:
-    """What the objects that the model finds score on each test of one kind, on the host."""
-    scan, model, windows = search.scan, search.scan.model, search.best()
-    packed = model.components.packed(scan)
-    features, filters = (model.features, packed.roots) if kind is Parts else (model.coarse_features, packed.screens)
-    views = windows.view.masked_fill(windows.score <= FLOOR, -1)
-    views, scores = torch.column_stack([views, scan.responses(features, filters, windows)]).cpu().unbind(1)
-    tests = (component.parts if kind is Parts else component.screen for component, _ in scan.views)
-    return [(test, scores[views == view]) for view, test in enumerate(tests) if test is not None]
+def _pooled(
+    model: Detector, filters: dict[Component, Tensor], found: list[tuple[Component, Tensor]]
+) -> Iterator[tuple[int, Any, Tensor]]:
+    """The place, component and rows, on the host, of each component with which any process has found objects."""
+    for place, component in enumerate(model.components):
+        if component in filters:
+            none = torch.zeros(0, 1 + len(filters[component]), device=model.device)
+            table = torch.cat([none, *ranks.pool([rows for owner, rows in found if owner is component], none)])
+            if len(table):
+                yield place, component, table.cpu()
 
 
-def thresholds(model: Detector, found: list[tuple[Test, Tensor]], quantile: float) -> Iterator[tuple[Test, float]]:
-    """A threshold for each test on which any process has seen objects."""
-    nothing = torch.zeros(0)
-    for test in (module for module in model.modules() if isinstance(module, Test)):
-        scores = torch.cat([nothing, *ranks.pool([values for owner, values in found if owner is test], nothing)])
-        if len(scores):
-            yield test, float(passing(scores.sort().values, quantile))
+def _threshold(scores: Tensor, quantile: float) -> float:
+    """`passing`, whatever order the scores came in. With none, nothing need pass."""
+    return float(passing(scores.sort().values, quantile)) if len(scores) else math.inf
 
 
 @host_by_default
@@ -130,11 +176,13 @@ def learn_cascade(model: Detector, dataset: Any, names: Sequence[str] | None = N
     if not samples:
         raise HogdetError(f"the dataset has no box of {', '.join(model.classes)}")
 
-    def visit(places: list[int], images: list[Tensor]) -> list[tuple[Test, Tensor]]:
+    roots = {component: component.root[None] for component in model.components if component.parts is not None}
+
+    def visit(places: list[int], images: list[Tensor]) -> list[tuple[Component, Tensor]]:
         search = LatentSearch.of(model, [samples[place] for place in places], images, interval=5)
-        return responses(search, Parts) if search else []
+        return _responses(model.features, roots, search, places) if search else []
 
     model.components.forget()
     found = [pair for _, pairs in Loader(model.device).map(visit, samples, model.max_scale) for pair in pairs]
-    for parts, threshold in thresholds(model, found, quantile):
-        parts.threshold.fill_(threshold)
+    for _, component, table in _pooled(model, roots, found):
+        component.parts.threshold.fill_(_threshold(table[:, 1], quantile))

@@ -64,6 +64,7 @@ def save_state(state: Run, path: Path, identity: Identity) -> None:
     counters = {name: getattr(state, name) for name in _COUNTERS}
     if isinstance(state, State):
         counters["C"] = state.C
+        tensors |= {f"folds/{name}": tensor for name, tensor in state.fold_tensors.items()}
         for place, component in enumerate(state.model.components):
             tensors |= {f"{place}/{name}": getattr(state.caches[component], name) for name in _COLUMNS}
     files.write_safetensors(path, tensors, _KEY, {"run": identity, "model": files.describe(state.model), **counters})
@@ -88,7 +89,7 @@ def restore_state(state: Run, path: Path, identity: Identity, stages: Sequence[S
     for stage in stages[: state.stage]:
         stage.install(state)
     if isinstance(state, State):
-        state.C = saved["C"]
+        state.C, state.fold_tensors = saved["C"], under("folds/")
         for place, component in enumerate(state.model.components):
             cache = state.new_cache(component)
             for name, column in under(f"{place}/").items():

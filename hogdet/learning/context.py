@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from hogdet.data import Sample
-from hogdet.evaluation import Matches, ap_area, match
+from hogdet.evaluation import Matches, ap11, ap_area, match
 from hogdet.learning.calibration import logistic
-from hogdet.learning.state import Run, Stage
-from hogdet.learning.validation import FOLDS, as_detections, held_out_detections
+from hogdet.learning.state import FOLDS, Run, Stage
+from hogdet.learning.validation import as_detections, held_out_detections
 from hogdet.models import Model
 from hogdet.models.context import Context, as_table, clues
+from hogdet.ops.transfers import upload
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +48,14 @@ class RescoreInContext(Stage):
         starts, table, weights = torch.tensor([0, *map(len, rows)]).cumsum(0), torch.cat(rows), []
         for name in model.classes:
             matches = match(samples, found, model.classes, name)
-            weights.append(self._weights(name, table[starts[matches.image] + torch.from_numpy(matches.index)], matches))
-        model.context = Context(torch.stack(weights)).to(model.device)
+            own, matches = self._fit(name, table[starts[matches.image] + torch.from_numpy(matches.index)], matches)
+            weights.append(own)
+            if matches.objects:
+                model.info.setdefault("held_out_ap11", {})[name] = 100 * ap11(matches)
+        model.context = Context(upload(torch.stack(weights), model.device))
 
-    def _weights(self, name: str, rows: Tensor, matches: Matches) -> Tensor:
+    def _fit(self, name: str, rows: Tensor, matches: Matches) -> tuple[Tensor, Matches]:
+        """A class's weights, and how it does with them in cross-validation."""
         unchanged, hits, scores = torch.eye(rows.shape[1])[0], torch.from_numpy(matches.hit), rows[:, 0].clone()
         for fold in range(FOLDS):
             mine = torch.from_numpy(matches.image % FOLDS == fold)
@@ -59,4 +64,6 @@ class RescoreInContext(Stage):
         rescored = replace(matches, scores=scores.numpy(), hit=hits[order].numpy())
         before, after = 100 * ap_area(matches), 100 * ap_area(rescored)
         log.info("  %s: held-out area AP is %.1f in context, and %.1f without", name, after, before)
-        return logistic(rows, hits, unchanged, self.spread) if after > before + self.gain else unchanged
+        if after > before + self.gain:
+            return logistic(rows, hits, unchanged, self.spread), rescored
+        return unchanged, matches

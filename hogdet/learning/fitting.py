@@ -117,7 +117,7 @@ def root_responses(component: Component, problem: Problem) -> Tensor:
     return row_products(problem.rows, upload(problem.index, problem.device), root[None])[0]
 
 
-def _parts_threshold(component: Component, problem: Problem, duals: Tensor) -> Tensor:
+def parts_threshold(component: Component, problem: Problem, duals: Tensor) -> Tensor:
     """Parts are placed where the root responds as it does on nearly all positives, or on most support vectors."""
     threshold = passing(root_responses(component, problem.only(problem.targets > 0)), POSITIVE_QUANTILE)
     hard = root_responses(component, problem.only((problem.targets < 0) & (duals > 0)))
@@ -140,7 +140,7 @@ def refit(state: State, labels: Iterable[int] | None = None, tolerance: float = 
         state.caches[component].duals[problem.index] = duals
         state.caches[component].prune(scores)
         if component.parts is not None and state.settings.cascade:
-            component.parts.threshold.copy_(_parts_threshold(component, problem, duals))
+            component.parts.threshold.copy_(parts_threshold(component, problem, duals))
         counts = (problem.targets > 0).sum(), (problem.targets < 0).sum(), (duals > 0).sum()
         totals[component.label] = totals.get(component.label, 0) + torch.stack([solution.objectives[0], *counts])
     for label, figures in totals.items():

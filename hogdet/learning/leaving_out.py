@@ -1,17 +1,17 @@
 """A detector as it would be without some of its training images.
 
 The cache makes this cheap: leaving out a fold of images is one warm-started solve with their examples dropped.
+Screens and box regressors keep no examples, so their stages leave a version for each fold in `State.fold_tensors`.
 """
 
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
 from hogdet.learning.cache import SAMPLE
-from hogdet.learning.fitting import COARSE_TOL, problem_of, root_responses, solutions_of
+from hogdet.learning.fitting import COARSE_TOL, parts_threshold, problem_of, solutions_of
 from hogdet.learning.solvers.problem import Problem
 from hogdet.learning.state import State
 from hogdet.models import Detector
@@ -20,29 +20,39 @@ from hogdet.ops.transfers import upload
 SPARE = 1.1  # times the negatives that are needed
 
 
-def solved_without(state: State, left_out: list[int], factors: Sequence[float], interval: int | None) -> Detector:
-    """A detector solved without some samples. It repeats the classes for each factor, so one scan serves all."""
+def solved_without(state: State, fold: int, factors: Sequence[float], interval: int | None) -> Detector:
+    """A detector with no weight or threshold that was fitted to one of the `folds`.
+
+    It repeats the classes for each factor on C, so one scan serves all.
+    """
     model, twins = state.model, []
-    unseen = torch.isin(torch.tensor(state.origins), torch.tensor(left_out))
-    components, problems = list(model.components), []
-    for component in components:
-        cache, problem = state.caches[component], problem_of(state, component)
-        problem = problem.only(~unseen[cache.keys[problem.index, SAMPLE]])
-        problems.append(_balanced(problem, cache.duals[problem.index] / state.C[component.label]))
+    components, problems = list(model.components), problems_without(state, state.seen()[fold])
     solutions = solutions_of(state, components, problems, factors, COARSE_TOL / 3)
-    for component, problem, solution in zip(components, problems, solutions, strict=True):
+    for place, (component, problem, solution) in enumerate(zip(components, problems, solutions, strict=True)):
         for k in range(len(factors)):
             twins.append(twin := copy.deepcopy(component))
             twin.set_weights(solution.weights[k], solution.biases[k])
-            if twin.parts is not None:  # the root's responses shift as a whole, and the bias makes up for it
-                shifts = root_responses(twin, problem) - root_responses(component, problem)
-                twin.parts.threshold += shifts.mean().nan_to_num()
+            for name, tensor in twin.named_buffers(f"components.{place}"):
+                if name in state.fold_tensors:
+                    tensor.copy_(upload(state.fold_tensors[name][fold], model.device))
+            if twin.parts is not None and state.settings.cascade:
+                twin.parts.threshold.copy_(parts_threshold(twin, problem, solution.duals[k].cpu()))
             if state.rescoring is not None:
                 state.rescoring(state, twin, problem)
             twin.label += k * len(model.classes)
     categories = model.categories * len(factors)
     solved = Detector(model.features, categories, twins, model.part_features, interval or model.interval)
     return solved._apply(lambda tensor: upload(tensor, model.device))  # `to` would wait for the device
+
+
+def problems_without(state: State, seen: Tensor) -> list[Problem]:
+    """Each component's problem over the examples from the samples that a bool mask keeps."""
+    problems = []
+    for component in state.model.components:
+        cache, problem = state.caches[component], problem_of(state, component)
+        problem = problem.only(seen[cache.keys[problem.index, SAMPLE]])
+        problems.append(_balanced(problem, cache.duals[problem.index] / state.C[component.label]))
+    return problems
 
 
 def _balanced(problem: Problem, duals: Tensor) -> Problem:

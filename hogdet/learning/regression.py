@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from hogdet.features import Feature
 from hogdet.learning.examples import over_objects
 from hogdet.learning.latent import LatentSearch
 from hogdet.learning.state import Stage, State
@@ -34,7 +36,8 @@ class RegressBoxes(Stage):
     def __call__(self, state: State) -> None:
         coarse, device = state.model.coarse_features, state.model.device
         found = over_objects(state, self._examples, state.with_objects(), interval=5)
-        for component in state.model.components:
+        seen = upload(F.pad(state.seen(), (0, 0, 1, 0), value=True), device)  # the model itself, and then each fold
+        for place, component in enumerate(state.model.components):
             pieces, values = ([example[i] for example in found if example[0] is component] for i in (1, 2))
             no_rows = torch.zeros(0, math.prod(component.size) * coarse.depth, dtype=torch.uint8, device=device)
             no_values = torch.zeros(0, 5 + 2 * component.part_count, device=device)
@@ -42,7 +45,10 @@ class RegressBoxes(Stage):
             table = torch.cat([no_values, *ranks.pool(values, no_values)])
             order = table[:, 0].argsort(stable=True)[:MOST]  # by image, whichever batch or process it was in
             if len(order):
-                component.regressor = self._fit(state, component, rows[order], table[order, 5:], table[order, 1:5])
+                numbers, shifts, moves = table[order].tensor_split((1, 5), 1)
+                fits = self._fit(coarse, component, rows[order], moves, shifts, seen[:, numbers[:, 0].long()].T)
+                component.regressor = Regressor(**{name: tensor[0].clone() for name, tensor in fits.items()})
+                state.fold_tensors |= {f"components.{place}.regressor.{name}": t[1:].cpu() for name, t in fits.items()}
 
     def _examples(self, search: LatentSearch, batch: list[int]) -> list[tuple[Any, ...]]:
         """For each view: its component, HOG bytes, and rows of (sample number, 4 target shifts, part shifts)."""
@@ -63,28 +69,41 @@ class RegressBoxes(Stage):
             examples.append((view.component, root_bytes(scan, coarse, view, mine), values))
         return examples
 
-    def _fit(self, state: State, component: Component, rows: Tensor, moves: Tensor, shifts: Tensor) -> Regressor:
-        coarse = state.model.coarse_features
+    def _fit(
+        self, coarse: Feature, component: Component, rows: Tensor, moves: Tensor, shifts: Tensor, used: Tensor
+    ) -> dict[str, Tensor]:
+        """The tensors of a `Regressor` for each of the K columns of bool `[N, K]` `used` examples, stacked."""
         if component.symmetry == "folded":
             mirrored = coarse.flip(rows.view(-1, *component.size, coarse.depth)).flatten(1)
             swapped = moves.unflatten(1, (component.part_count, 2)).flip(1) * constant([1, -1], moves.device)
             rows, moves = torch.cat([rows, mirrored]), torch.cat([moves, swapped.flatten(1)])
-            shifts = torch.cat([shifts, flip_deltas(shifts)])
-        inputs = torch.cat([rows / 255, moves * MOVE_SCALE], 1)
-        mean = inputs.mean(0)
-        weights = ridge_regression(inputs.sub_(mean), shifts - shifts.mean(0), self.ridge).T
-        filters = weights[:, : rows.shape[1]].reshape(4, *component.size, coarse.depth)
-        return Regressor(shifts.mean(0) - weights @ mean, weights[:, rows.shape[1] :] * MOVE_SCALE, filters)
+            shifts, used = torch.cat([shifts, flip_deltas(shifts)]), used.repeat(2, 1)
+        inputs, fits = torch.cat([rows, moves * MOVE_SCALE], 1), used.shape[1]
+        inputs[:, : rows.shape[1]] /= 255
+        weights, bias = ridge_regression(inputs, shifts.repeat(1, fits), used.repeat_interleave(4, 1), self.ridge)
+        filters, of_moves = weights.unflatten(0, (fits, 4)).tensor_split([rows.shape[1]], 2)
+        filters = filters.unflatten(2, (*component.size, coarse.depth))
+        return {"bias": bias.view(fits, 4), "moves": of_moves * MOVE_SCALE, "filters": filters}
 
 
-def ridge_regression(inputs: Tensor, targets: Tensor, ridge: float, steps: int = 20) -> Tensor:
-    """`[D, K]` weights for `[N, D]` inputs and `[N, K]` targets, by conjugate gradients."""
-    direction = residual = inputs.T @ targets
-    weights, size = torch.zeros_like(residual), residual.square().sum(0)
+def ridge_regression(
+    inputs: Tensor, targets: Tensor, used: Tensor, ridge: float, steps: int = 20
+) -> tuple[Tensor, Tensor]:
+    """`[K, D]` weights and `[K]` intercepts for `[N, D]` inputs and `[N, K]` targets, by conjugate gradients.
+
+    Each target has its own examples, which bool `[N, K]` `used` gives.
+    """
+    shares = used.T / used.sum(0).clamp(min=1)[:, None]
+
+    def centred(values: Tensor) -> Tensor:
+        return (values - (values * shares).sum(1, keepdim=True)) * used.T
+
+    direction = residual = centred(targets.T) @ inputs
+    weights, size = torch.zeros_like(residual), residual.square().sum(1, keepdim=True)
     for _ in range(steps):
-        product = ((inputs @ direction).T @ inputs).T + ridge * direction
-        length = size / (direction * product).sum(0).clamp(min=1e-20)
-        weights, residual = weights + length * direction, residual - length * product
-        before, size = size, residual.square().sum(0)
-        direction = residual + size / before.clamp(min=1e-20) * direction
-    return weights
+        product = torch.addmm(direction, centred((inputs @ direction.T).T), inputs, beta=ridge)
+        length = size / (direction * product).sum(1, keepdim=True).clamp(min=1e-20)
+        weights, residual = weights.addcmul(length, direction), residual.addcmul(length, product, value=-1)
+        before, size = size, residual.square().sum(1, keepdim=True)
+        direction = residual.addcmul(size / before.clamp(min=1e-20), direction)
+    return weights, ((targets - inputs @ weights.T).T * shares).sum(1)

@@ -23,15 +23,15 @@ class Initialise(Stage):
     interval: int = 5
 
     def __call__(self, state: State) -> None:
-        for component in state.model.components:
-            state.new_cache(component)
-        examples.relabel(state, "none", self.interval)
-        for label, name in enumerate(state.model.classes):
-            empty = [c for c in state.components(label) if not len(state.caches[c].slots(1))]
-            if empty == state.components(label):
-                raise HogdetError(f"no window fits any box of {name!r}; raise max_scale or lower window_area")
+        self._add_positives(state)
+        if empty := [c for c in state.model.components if not len(state.caches[c].slots(1))]:
+            for label, name in enumerate(state.model.classes):
+                if set(state.components(label)) <= set(empty):
+                    raise HogdetError(f"no window fits any box of {name!r}; raise max_scale or lower window_area")
             for component in empty:
-                del state.caches[component], state.model.components[list(state.model.components).index(component)]
+                del state.model.components[list(state.model.components).index(component)]
+            self._add_positives(state)  # the other roots take over their boxes, and their shares of the cache
+        for label in range(len(state.model.classes)):
             settle_symmetry(state, label)
         mining.add_random(state, self.negatives)
         for component, cache in state.caches.items():
@@ -40,6 +40,12 @@ class Initialise(Stage):
                 raise HogdetError(f"found no background for {name!r}; add images without it, or set negatives=around")
         state.C = [state.settings.C or first_C(state, label) for label in range(len(state.model.classes))]
         refit(state)
+
+    def _add_positives(self, state: State) -> None:
+        state.caches.clear()
+        for component in state.model.components:
+            state.new_cache(component)
+        examples.relabel(state, "none", self.interval)
 
     def work(self, state: State) -> int:
         return super().work(state) + min(state.originals, mining.RANDOM_IMAGES)

@@ -21,6 +21,8 @@ from hogdet.models import Component, Detector, Model
 
 R = TypeVar("R")
 
+FOLDS = 5
+
 
 @dataclass
 class Run:
@@ -71,6 +73,18 @@ class Run:
                     wanted[name] = wanted.get(name, 0) - 1
         return numbers
 
+    def folds(self) -> list[list[int]]:
+        """The training images in equal groups, each with its share of the objects; none if only one has any."""
+        used = [number for number in self.with_objects() if number < self.originals]
+        order, count = used + sorted(set(range(self.originals)) - set(used)), min(FOLDS, len(used))
+        return [sorted(order[fold::count]) for fold in range(count if count > 1 else 0)]
+
+    def seen(self) -> Tensor:
+        """bool `[folds, samples]` which samples remain when a fold is left out. Copies go with their originals."""
+        origins = torch.tensor(self.origins)
+        rows = [~torch.isin(origins, torch.tensor(fold)) for fold in self.folds()]
+        return torch.stack(rows) if rows else torch.zeros(0, len(origins), dtype=torch.bool)
+
     def map(self, function: Callable[[list[int], list[Tensor]], R], numbers: Sequence[int]) -> list[R]:
         """`function(sample numbers, images)` for each batch of these samples. Calls may overlap."""
         samples, results = [self.samples[n] for n in numbers], []
@@ -101,6 +115,8 @@ class State(Run):
         C: Each class's weight on the hinge loss.
         solver: How weights are fitted to a cache. A stage may replace it.
         rescoring: Fits a component's second-stage scorer, once a stage has asked for one.
+        fold_tensors: For a tensor of a screen or a regressor, by its name in the model, `[folds, ...]` what it would be
+            without each fold of images. They stay on the host.
     """
 
     model: Detector
@@ -108,6 +124,7 @@ class State(Run):
     caches: dict[Component, Cache] = field(default_factory=dict)
     solver: Solver = plain_svm
     rescoring: Callable[["State", Component, Problem], None] | None = None
+    fold_tensors: dict[str, Tensor] = field(default_factory=dict)
 
     def components(self, label: int) -> list[Component]:
         return [component for component in self.model.components if component.label == label]

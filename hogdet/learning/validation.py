@@ -13,11 +13,10 @@ from hogdet.evaluation import Matches, ap_area, match
 from hogdet.learning.leaving_out import solved_without
 from hogdet.learning.state import Run, State
 from hogdet.models import Category, Model
+from hogdet.models.base import RECONSIDERED
 from hogdet.models.postprocess import FLOOR, Candidates, Detections, batched_nms, by_image, ranked
 from hogdet.ops import ranks
 
-FOLDS = 5
-MOST_KEPT = 20  # detections of a class in an image
 ENOUGH_OBJECTS = 100  # of each class; no more images are scanned once there are this many
 
 
@@ -48,16 +47,9 @@ class HeldOut:
         return 100 * ap_area(matches) if matches.objects else 0.0
 
 
-def folds_of(state: Run) -> list[list[int]]:
-    """The training images in equal groups, each with its share of the objects. One image with objects gives none."""
-    used = [number for number in state.with_objects() if number < state.originals]
-    order, count = used + sorted(set(range(state.originals)) - set(used)), min(FOLDS, len(used))
-    return [sorted(order[fold::count]) for fold in range(count if count > 1 else 0)]
-
-
 def _choose_images(state: Run, most: int) -> tuple[list[int], int]:
     """The samples to scan, and how many of those are typical: up to `most` each of typical and added."""
-    folds = folds_of(state) if isinstance(state, State) else [f for f in folds_of(state) if state.without(f)]
+    folds = state.folds() if isinstance(state, State) else [f for f in state.folds() if state.without(f)]
     missing, scanned = dict.fromkeys(state.model.classes, ENOUGH_OBJECTS), []
 
     def add(number: int) -> None:
@@ -98,10 +90,10 @@ def held_out_detections(state: Run, most: int) -> Candidates:
 
         def detect(model: Model, batch: list[int], images: list[Tensor]) -> Candidates:
             candidates = model.candidates(images, [FLOOR] * len(categories))
-            best = ranked(batched_nms(candidates, categories, len(batch), limit=MOST_KEPT).to_host(), len(batch))
+            best = ranked(batched_nms(candidates, categories, len(batch), limit=RECONSIDERED).to_host(), len(batch))
             return best._replace(images=torch.tensor(batch)[best.images])
 
-        for model, numbers in _models(state, range(min(most, state.originals)), interval=5):
+        for model, numbers in _models(state, range(min(most, state.originals))):
             scanned += numbers
             found += state.map(partial(detect, model), ranks.share(numbers))
         pooled, order = _pooled(found), torch.tensor(sorted(scanned), dtype=torch.int64)
@@ -129,9 +121,9 @@ def _models(
 ) -> Iterator[tuple[Model, list[int]]]:
     """For each fold that has any, the `wanted` images and a model that has not seen them."""
     wanted = set(wanted)
-    for fold in folds_of(state):
+    for place, fold in enumerate(state.folds()):
         if numbers := [number for number in fold if number in wanted]:
-            model = solved_without(state, fold, factors, interval) if isinstance(state, State) else state.without(fold)
+            model = solved_without(state, place, factors, interval) if isinstance(state, State) else state.without(fold)
             if model is not None:
                 yield model, numbers
 

@@ -21,7 +21,6 @@ from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import SMALL_QUANTILE, box_sizes, category_of
 from hogdet.learning.state import Run, Stage
 from hogdet.learning.symmetry import may_mirror
-from hogdet.learning.validation import folds_of
 from hogdet.models.viola_jones import BoostedCascade, ViolaJones, margin_of
 from hogdet.ops import ranks
 from hogdet.ops.cascades import STAGE_SLACK
@@ -87,7 +86,7 @@ class BoostCascades(Stage):
             raise HogdetError("detection_rate and held_out_rate must be at most 1, and false_positive_rate under 1")
 
     def __call__(self, state: Run) -> None:
-        held_out = set(itertools.chain(*folds_of(state)[:1]))
+        held_out = set(itertools.chain(*state.folds()[:1]))
         training, checking = ([n for n in state.with_objects() if (state.origins[n] in held_out) == h] for h in (0, 1))
         background = [number for number in range(state.originals) if number not in held_out]
         while state.round < len(state.model.classes):
@@ -117,7 +116,7 @@ class BoostCascades(Stage):
         state.round = 0
 
     def install(self, state: Run) -> None:
-        held_out = folds_of(state)[:1]
+        held_out = state.folds()[:1]
         state.without = lambda left_out: state.model if [left_out] == held_out else None
 
     def work(self, state: Run) -> int:

@@ -16,7 +16,6 @@ from hogdet.evaluation.running import detect
 from hogdet.learning import Settings
 from hogdet.learning.copies import distorted, with_copies
 from hogdet.learning.recipes import Calibrate, Initialise, Mine, RescoreInContext
-from hogdet.learning.validation import folds_of
 from hogdet.models.postprocess import Candidates
 
 
@@ -137,7 +136,7 @@ def test_copies_are_positives_only_and_are_held_out_with_their_originals(scenes,
 
     class Look(Calibrate):
         def __call__(self, state):
-            seen.append((*state.caches.values(), folds_of(state), state.positives(0)))
+            seen.append((*state.caches.values(), state.folds(), state.positives(0)))
 
     hogdet.fit(scenes.train[:20], classes=["robot"], features="hog", copies=3, stages=[Initialise(), Mine(), Look()])
     ((cache, folds, boxes),) = seen

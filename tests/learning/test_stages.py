@@ -4,7 +4,7 @@ import torch
 import hogdet
 from hogdet.evaluation import score
 from hogdet.evaluation.running import detect
-from hogdet.learning import examples, recipes, validation
+from hogdet.learning import examples, recipes
 from hogdet.learning.fitting import problem_of
 from hogdet.learning.leaving_out import solved_without
 from hogdet.learning.recipes import AddParts, Calibrate, Initialise, Mine, Relabel, ReviewParts, TrainParts
@@ -115,6 +115,6 @@ def test_held_out_models_keep_their_bias_when_the_cache_has_no_negative_to_spare
     ((component, cache),) = state.caches.items()
     needed = int(cache.duals[cache.signs > 0].sum() / 1e-3)
     cache.signs[cache.slots(-1)[cache.duals[cache.slots(-1)].argsort(descending=True)[needed * 3 // 4 :]]] = 0
-    (twin,) = solved_without(state, validation.folds_of(state)[0], (1,), None).components
+    (twin,) = solved_without(state, 0, (1,), None).components
     problem = problem_of(state, component)
     assert problem.scores(twin.weights()[None], twin.bias[None])[0, problem.targets < 0].median() < -0.5

@@ -32,7 +32,7 @@ class FilterBank(nn.ModuleList):
 
     _views: tuple[list[Any], Views] | None = None
     _kept: _Kept | None = None
-    __iter__: Callable[[], Iterator[Component]]
+    __iter__: Callable[..., Iterator[Component]]
 
     def forward(
         self, scan: "Scan", windows: Windows | None = None, cascade: bool = True, floor: float = -math.inf
