@@ -6,13 +6,13 @@ from functools import partial
 import peers
 import torch
 from fixtures import EXPERIMENTS, Setup, inria, models, one_by_one, photos, train, voc_models
-from hogdet.models.scan import Scan
 from timing import race, table, verdict
 
 import hogdet
 from hogdet.data import read_dataset
 from hogdet.features import HOG, LBP, named
 from hogdet.learning.codebook import learn_codebooks
+from hogdet.models.linear.scan import Scan
 
 MOST_OF_OPENCV = {
     "HOG root": 1 / 3,
@@ -107,8 +107,9 @@ def methods(setup: Setup) -> str:
     )
     images = [image.to(setup.device)]
     scan = Scan(dense, images, Scan.all_levels(dense, images, 10), 10)
-    (windows,) = scan.everywhere()
-    roots = (model.components[0].root.detach()[None] for model in (sparse, dense))
+    windows = scan.everywhere()
+    with torch.no_grad():
+        roots = [model.components.packed(Scan(model, images, [(0, 0)], 10)).roots for model in (sparse, dense)]
     ours, other = race([partial(scan.responses, dense.features, root, windows) for root in roots], 9, repeats=20)
     rows.append(["the sparse root filter, against the dense one", ours, other, f"1/3: {verdict(3 * ours <= other)}"])
     patterns, shape = named("lbp_ltp"), dense.components[0]

@@ -1,20 +1,30 @@
 """Measurements that need a GPU."""
 
+from dataclasses import fields, replace
 from functools import partial
 
 import torch
-from fixtures import Setup, metrics, models, photos, run, voc_models
+from fixtures import Setup, inria, metrics, photos, run, voc_models
+from hydra import compose, initialize_config_module
+from hydra.utils import instantiate
 from timing import race, table, verdict
 from torch import Tensor
 
+import hogdet
+from hogdet.cli.config import register
 from hogdet.cli.report import scored
 from hogdet.features import named
 from hogdet.features.layout import Layout
 from hogdet.features.pyramid import Pyramid
+from hogdet.learning import Settings
+from hogdet.learning.planning import plan
+from hogdet.learning.training import train
 from hogdet.ops.devices import free_memory
-from hogdet.ops.filters import filter_responses
+from hogdet.ops.filters import filter_responses, quantise
+from hogdet.ops.tables import host_table
 
-GPU_IMAGES_A_SECOND = {"LBP+LTP+HOG root": 2000, "VOC bicycle, 6 roots x 8 parts": 400, "20 VOC classes": 100}
+GPU_IMAGES_A_SECOND = {"person-fast": 2000, "person": 500, "20 VOC classes": 100}
+ROOT_SECONDS = 5
 
 
 def gpu(setup: Setup) -> str:
@@ -22,7 +32,9 @@ def gpu(setup: Setup) -> str:
     if setup.device.type != "cuda":
         return ""
     images = [image.to(setup.device) for image in photos(setup, 64, 480, 640)]
-    timed = {"LBP+LTP+HOG root": models(setup)["LBP+LTP+HOG root"], **(voc_models(setup) if setup.voc_models else {})}
+    timed = {name: hogdet.load(name).to(setup.device) for name in ("person-fast", "person")}
+    if setup.voc_models:
+        timed["20 VOC classes"] = voc_models(setup)["20 VOC classes"]
     rates = []
     for name, model in timed.items():
         batched, single = race([partial(model, images), partial(model, images[:1])], 5)
@@ -30,6 +42,20 @@ def gpu(setup: Setup) -> str:
         rates.append([name, f"{64 / batched:.0f}", f"{least}: {verdict(64 / batched >= least)}", f"{single * 1e3:.1f}"])
     header = ["model", "images a second", "at least", "ms for one image"]
     return table("Throughput", "64 images of 640x480, on the device.", header, rates) + "\n" + floors(images[:16])
+
+
+def gpu_training(setup: Setup) -> str:
+    if setup.device.type != "cuda":
+        return ""
+    decoded = [replace(sample, image=sample.image().clone, path=None) for sample in inria(setup).train]
+    with initialize_config_module("hogdet.conf", version_base="1.3"):
+        register()
+        config = compose("train", ["experiment=inria_root", f"device={setup.device}"])
+    settings = Settings(**{field.name: config[field.name] for field in fields(Settings)} | {"patterns": {}})
+    stages = [instantiate(node, _convert_="all") for node in config.stages.values() if node]
+    (seconds,) = race([lambda: train(plan(decoded, settings), stages)], 1)
+    rows = [["`experiment=inria_root`", f"{seconds:.1f}", f"{ROOT_SECONDS}: {verdict(seconds <= ROOT_SECONDS)}"]]
+    return table("Training", "From decoded images, after a first run.", ["work", "seconds", "at most"], rows)
 
 
 def voc2007(setup: Setup) -> str:
@@ -48,14 +74,14 @@ def voc2007(setup: Setup) -> str:
 def floors(images: list[Tensor]) -> str:
     device, levels = images[0].device, [(index, step) for index in range(len(images)) for step in range(20)]
     pyramid, stack = Pyramid(images, levels, 10), named("lbp_ltp_hog").to(device)
-    layout = Layout([(pyramid.levels[pair], 8) for pair in levels], (9, 4), device)
-    plane, root = stack.plane(layout.inside, pyramid.pixels, layout), torch.randn(1, 16, 7, stack.depth, device=device)
-    corners, pixels = layout.cells[0] - 8 * layout.shape[1] - 3, pyramid.pixels.numel()
+    layout = Layout(pyramid.levels, 8, (9, 4), device)
+    plane, (centres, _), pixels = stack.plane(layout.inside, pyramid.pixels, layout), layout.cells, len(pyramid.pixels)
+    root = *quantise(torch.randn(1, 1, 16 * 7 * stack.depth, device=device)), host_table([(16, 7, 1)])
     work = {"resize": (partial(Pyramid, images, levels, 10), 2 * pixels)}
     for name in ("hog", "lbp_ltp"):
         module = named(name).to(device)
-        work[name] = partial(module.plane, layout.inside, pyramid.pixels, layout), pixels + len(corners) * module.depth
-    work["root filter"] = partial(filter_responses, plane, root, corners), len(corners) * stack.depth
+        work[name] = partial(module.plane, layout.inside, pyramid.pixels, layout), pixels + len(centres) * module.depth
+    work["root filter"] = partial(filter_responses, plane, *root, centres * 0, centres), len(centres) * stack.depth
     copying, *times = race([plane.clone, *(call for call, _ in work.values())], 9)
     rows = []
     for (name, (_, moved)), seconds in zip(work.items(), times, strict=True):

@@ -1,7 +1,6 @@
 """Check hogdet, time it beside its peers, and write benchmarks/results/<hardware>.md. Run it on an idle machine."""
 
 import argparse
-import os
 import re
 from importlib.metadata import version
 from pathlib import Path
@@ -14,14 +13,13 @@ import training
 from fixtures import Setup
 from timing import ROOT, hardware
 
-import hogdet
 from hogdet.ops.devices import choose_device
 
 _ALL = (
     *(detecting.correctness, training.experiments, detecting.detection, detecting.sizes, detecting.many_classes),
     *(detecting.features, detecting.methods, kinds.kinds, kinds.cascades, kinds.exported),
     *(training.commands, training.ranks, training.defaults, training.faces, training.growth),
-    *(gpu.gpu, gpu.voc2007),
+    *(gpu.gpu, gpu.gpu_training, gpu.voc2007),
 )
 SECTIONS = {section.__name__: section for section in _ALL}
 
@@ -40,12 +38,10 @@ def main() -> None:
     setup.runs.mkdir(parents=True, exist_ok=True)
     versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "numba", "scikit-image"))
     parts = [f"# {hardware(device)}\n\nWritten by `benchmarks/run.py`, with {versions} and OpenCV {cv2.__version__}.\n"]
-    os.environ["HOGDET_BACKEND"] = "kernels"
-    with hogdet.backend("kernels"):
-        for name in options.only or SECTIONS:
-            if section := SECTIONS[name](setup):
-                print(section, flush=True)
-                parts.append(section)
+    for name in options.only or SECTIONS:
+        if section := SECTIONS[name](setup):
+            print(section, flush=True)
+            parts.append(section)
     if not options.only:
         name = re.sub(r"\W+", "-", hardware(device).lower())
         (ROOT / "benchmarks" / "results" / f"{name}.md").write_text("\n".join(parts))

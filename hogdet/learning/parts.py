@@ -120,7 +120,7 @@ def _attach(state: State, component: Component, parts: Parts | None) -> None:
     old, component.parts = state.caches[component], parts
     cache = state.new_cache(component)
     cache.keys[:, :MOVES], cache.keys[:, MOVES:] = old.keys[:, :MOVES], AT_REST
-    cache.signs, cache.duals = old.signs * ((old.signs > 0) | (old.duals.cpu() > 0)), old.duals
+    cache.signs, cache.duals = old.signs * ((old.signs > 0) | (old.duals > 0)), old.duals
 
 
 def _anchors(component: Component, count: int, size: tuple[int, int], dim: int) -> Tensor:

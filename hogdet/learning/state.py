@@ -95,12 +95,6 @@ class Run:
             self.progress(count)
         return results
 
-    def each(self, function: Callable[[int, Tensor], R], numbers: Sequence[int]) -> list[R]:
-        """`function(sample number, image)` for each of these samples."""
-        return [
-            result for results in self.map(lambda *batch: list(map(function, *batch)), numbers) for result in results
-        ]
-
     def generator(self, *purpose: str | int) -> torch.Generator:
         """Random numbers on the host that depend only on the seed and the `purpose`, such as `("negatives", 17)`."""
         digest = hashlib.sha256(" ".join(map(str, (self.settings.seed, *purpose))).encode()).digest()

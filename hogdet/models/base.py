@@ -162,6 +162,10 @@ class Model(nn.Module):
         """The size of an image's largest level."""
         return size[0] * size[1] * max(self.max_scale, 1) ** 2
 
+    def windows_per_pixel(self) -> float:
+        """How many candidates a scan may hold at once, for each pixel of the largest level."""
+        return 0
+
     def check_size(self, size: Sequence[int]) -> None:
         if self.scanned_pixels(size) > MAX_SCANNED_PIXELS:
             raise HogdetError(
@@ -194,7 +198,8 @@ class Model(nn.Module):
         pixels = list(map(self.scanned_pixels, sizes))
         if sizes:
             self.check_size(max(sizes, key=math.prod))
-        groups = [[images[n] for n in group] for group in batches(range(len(images)), pixels.__getitem__, self.device)]
+        places = batches(range(len(images)), pixels.__getitem__, self.device, self.windows_per_pixel())
+        groups = [[images[n] for n in group] for group in places]
         spread = ahead if side_by_side(self.device, len(groups), max(pixels, default=0)) else map
         return [one for found in spread(partial(self._detect_batch, least, limit), groups) for one in found]
 

@@ -30,6 +30,7 @@ from hogdet.ops.workers import LARGE_PIXELS
 
 TELLING = -0.8  # a window with this margin may be an object, however many others there are
 MIN_SATURATED, PRE_NMS_TOPK = 2000, 500  # windows of one view in one image
+MANY_WINDOWS = 16_000_000  # in one image
 _ATTACHMENTS = {"parts": Parts, "screen": Screen, "rescorer": Rescorer, "regressor": Regressor}
 
 
@@ -60,10 +61,15 @@ class Detector(Templates):
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
         levels, floor = Scan.all_levels(self, images, self.interval), min(*thresholds, FLOOR)
         # A large image goes one level of each octave at a time, which bounds memory and changes no result.
-        turns = self.interval if max(self.scanned_pixels(image.shape[1:]) for image in images) > LARGE_PIXELS else 1
+        largest = self.scanned_pixels(max((image.shape[1:] for image in images), key=math.prod))
+        turns = self.interval if largest > LARGE_PIXELS or largest * self.windows_per_pixel() > MANY_WINDOWS else 1
         shares = (levels[levels[:, 1] % turns == turn] for turn in range(turns))
         found = [self._scan(Scan(self, images, share, self.interval), floor) for share in shares if len(share)]
         return Candidates.joined(found, self.device)
+
+    def windows_per_pixel(self) -> float:
+        views = sum(len(component.orientations) for component in self.components)
+        return views / self.features.cell**2 / (1 - 4 ** (-1 / self.interval))
 
     def _scan(self, scan: Scan, floor: float) -> Candidates:
         windows = self.components(scan, cascade=self.cascade and floor > -math.inf, floor=floor)

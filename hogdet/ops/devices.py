@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _CPU_BATCH_PIXELS = 500_000  # enough to hide Python's overhead, while the pyramid stays in cache
 _GPU_BATCH_PIXELS = 20_000_000
+_WINDOW_BYTES = 300  # a row with eight parts, its box, and its place in suppression
 _DEEP_FEATURES = 24  # bytes for each pixel: beyond lbp_ltp_hog for both roots and parts, which takes 17.5
 
 
@@ -146,12 +147,17 @@ def scan_memory(device: torch.device, hopeful: bool) -> ScanMemory:
     return _DEFINITIONS
 
 
-def batches(items: Iterable[T], pixels: Callable[[T], float], device: torch.device) -> Iterator[list[T]]:
-    """Group items, in order, into batches of a size that suits the device and its free memory."""
+def batches(
+    items: Iterable[T], pixels: Callable[[T], float], device: torch.device, windows: float = 0
+) -> Iterator[list[T]]:
+    """Group items, in order, into batches of a size that suits the device and its free memory.
+
+    `windows` is how many rows of a scan's table there may be for each pixel.
+    """
     budget = _CPU_BATCH_PIXELS
     if device.type == "cuda":
         memory = scan_memory(device, hopeful=False)
-        per_pixel = memory.bytes(1, _DEEP_FEATURES) - memory.fixed
+        per_pixel = memory.bytes(1, _DEEP_FEATURES) - memory.fixed + windows * _WINDOW_BYTES
         budget = min(_GPU_BATCH_PIXELS, int((free_memory(device) - memory.fixed) / per_pixel))
     batch: list[T] = []
     size = 0.0

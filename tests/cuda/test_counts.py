@@ -53,3 +53,12 @@ def test_float_images_on_the_device_cost_one_more_wait(standin, scenes, stacked)
         counts.lines.clear()
         model(batch if stacked else list(batch))
     assert (counts.total("syncs"), counts.total("uploads")) == (3, 0)
+
+
+def test_a_whole_run_keeps_to_its_budget(standin, scenes):
+    samples = [sample for sample in scenes.train if "robot" in sample.labels][:16]
+    with standin() as counts:
+        model = hogdet.fit(samples, classes=["robot"], device="cuda")
+        totals = [counts.total(kind) for kind in KINDS]
+        assert model.device.type == "cuda" and len(model([samples[0].image()])[0]["boxes"])
+    assert all(total <= bound for total, bound in zip(totals, (25_000, 500, 50), strict=True)), totals

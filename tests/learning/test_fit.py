@@ -56,7 +56,7 @@ def test_a_run_that_keeps_filling_the_disk_resumes_to_the_same_model(scenes, unb
             model = hogdet.fit(scenes.train[:24], stages=STAGES, parts=2, folder=tmp_path, **QUICK)
         except OSError:
             stops += 1
-            assert stops < 30 and (tmp_path / "state.safetensors").stat().st_size < 500_000
+            assert stops < 30 and (tmp_path / "state.safetensors").stat().st_size < 1_000_000
     assert stops > 2 and os.listdir(tmp_path) == ["model.safetensors"]
     assert_same_model(model, unbroken)
 

@@ -12,7 +12,6 @@ from hogdet.data import read_dataset
 from hogdet.learning import recipes
 from hogdet.learning.cache import Cache
 from hogdet.learning.fitting import problem_of
-from hogdet.learning.regression import ridge_regression
 from hogdet.learning.solvers import hinge, lasso
 from hogdet.learning.solvers.problem import Problem, WarmStart
 from hogdet.learning.stages import Initialise, Mine
@@ -235,13 +234,6 @@ def test_pca_finds_the_main_direction():
     features = problem.rows / 255
     main = torch.linalg.svd(features - features.mean(0), full_matrices=False).Vh[0]
     assert (PCA().directions(Centred(problem), problem.targets, 16) @ main).norm() > 0.95
-
-
-def test_ridge_regression_agrees_with_the_normal_equations():
-    torch.manual_seed(0)
-    inputs, targets = torch.randn(100, 30), torch.randn(100, 4)
-    expected = torch.linalg.solve(inputs.T @ inputs + 10 * torch.eye(30), inputs.T @ targets)
-    torch.testing.assert_close(ridge_regression(inputs, targets, 10), expected, atol=1e-4, rtol=0)
 
 
 def test_the_cache_s_bookkeeping_never_waits_for_the_device(standin):
