@@ -14,14 +14,14 @@ import hogdet
 from hogdet.cli.config import register
 from hogdet.cli.report import scored
 from hogdet.features import named
-from hogdet.features.layout import Layout
-from hogdet.features.pyramid import Pyramid
+from hogdet.features.pyramid.layout import Layout
+from hogdet.features.pyramid.pyramid import Pyramid
 from hogdet.learning import Settings
 from hogdet.learning.planning import plan
 from hogdet.learning.training import train
-from hogdet.ops.devices import free_memory
 from hogdet.ops.filters import filter_responses, quantise
 from hogdet.ops.tables import host_table
+from hogdet.runtime.devices import free_memory
 
 GPU_IMAGES_A_SECOND = {"person-fast": 2000, "person": 500, "20 VOC classes": 100}
 ROOT_SECONDS = 5

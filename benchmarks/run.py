@@ -13,7 +13,7 @@ import training
 from fixtures import Setup
 from timing import ROOT, hardware
 
-from hogdet.ops.devices import choose_device
+from hogdet.runtime.devices import choose_device
 
 _ALL = (
     *(detecting.correctness, training.experiments, detecting.detection, detecting.sizes, detecting.many_classes),

@@ -136,7 +136,7 @@ def growth(setup: Setup) -> str:
         picture.resize((8200, 6150)).save(path := setup.runs / "large.jpg")
     script = (
         f"import hogdet, time; model = hogdet.load('person').to('{setup.device}'); began = time.perf_counter();"
-        f"model([hogdet.read_image({str(path)!r})]); from hogdet.ops.devices import peak_memory;"
+        f"model([hogdet.read_image({str(path)!r})]); from hogdet.runtime.devices import peak_memory;"
         "print(f'{time.perf_counter() - began:.1f} {peak_memory(model.device) / 1e9:.1f}')"
     )
     rows.append(["reading and scanning a 50-megapixel JPEG with `person`", *python("-c", script).split()])

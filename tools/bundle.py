@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 import hogdet
-from hogdet.models.files import PRETRAINED
+from hogdet.models.io.files import PRETRAINED
 
 
 def main() -> None:

@@ -11,12 +11,12 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from hogdet.data.entries import make_sample
-from hogdet.data.files import below_common_folder, stem_key
 from hogdet.data.formats.coco import read_ids
+from hogdet.data.formats.entries import make_sample
+from hogdet.data.formats.files import below_common_folder, stem_key
+from hogdet.data.formats.text import tidy
 from hogdet.data.notes import some
 from hogdet.data.provenance import learned_category_ids
-from hogdet.data.text import tidy
 from hogdet.errors import HogdetError
 from hogdet.models import Model
 

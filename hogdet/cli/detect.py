@@ -18,17 +18,17 @@ from tqdm import tqdm
 from hogdet.cli import drawings
 from hogdet.cli.coco_results import CocoResults
 from hogdet.cli.interrupts import interruptible
-from hogdet.data.entries import make_sample
-from hogdet.data.files import IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES, list_files
-from hogdet.data.images import read_header, read_image
+from hogdet.data.formats.entries import make_sample
+from hogdet.data.formats.files import IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES, list_files
 from hogdet.data.loading import Loader
+from hogdet.data.media.images import read_header, read_image
 from hogdet.data.notes import some
 from hogdet.data.sample import Sample
 from hogdet.errors import HogdetError
 from hogdet.models import Model, load
 from hogdet.models.checks import MAX_SCALE, MIN_SCALE
-from hogdet.ops.devices import choose_device
-from hogdet.ops.workers import ahead
+from hogdet.runtime.devices import choose_device
+from hogdet.runtime.workers import ahead
 
 DEEPEST = 32  # folders
 AT_ONCE = 512  # files that are measured before they are scanned

@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 
-from hogdet.data.files import below_common_folder
+from hogdet.data.formats.files import below_common_folder
 from hogdet.storage import FileNames, write_whole
 
 DRAWN = ".boxes"  # ends the stem of a drawing's name

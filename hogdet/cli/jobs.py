@@ -16,11 +16,11 @@ from hogdet.cli import overrides, records
 from hogdet.cli.scalars import to_tensorboard
 from hogdet.data import Splits, read_dataset
 from hogdet.data.datasets import dataset_folder
-from hogdet.data.recognition import recognise
+from hogdet.data.formats.recognition import recognise
 from hogdet.errors import HogdetError
 from hogdet.learning.effects import given_keys
-from hogdet.ops import ranks
-from hogdet.ops.devices import choose_device, least_busy
+from hogdet.runtime import ranks
+from hogdet.runtime.devices import choose_device, least_busy
 from hogdet.storage import exclusive
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ import torch
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from hogdet.ops import ranks
-from hogdet.ops.devices import peak_memory
+from hogdet.runtime import ranks
+from hogdet.runtime.devices import peak_memory
 from hogdet.storage import write_whole
 
 _TRAINED = "model.safetensors", "state.safetensors", "group-1.safetensors"

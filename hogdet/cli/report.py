@@ -10,8 +10,8 @@ from hogdet import evaluation, plotting
 from hogdet.data import Sample, Splits
 from hogdet.data.notes import some
 from hogdet.models import Detector, Model
-from hogdet.ops.workers import LARGE_PIXELS
 from hogdet.plotting.page import Page
+from hogdet.runtime.workers import LARGE_PIXELS
 
 MOST_CLASSES = 24  # whose weights are drawn
 CAPTIONS = {

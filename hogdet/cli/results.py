@@ -17,7 +17,7 @@ from hogdet.data.provenance import category_ids_of, knows_all_images, learned_ca
 from hogdet.errors import HogdetError
 from hogdet.evaluation.running import detect, window_curves
 from hogdet.models import Detector, Model
-from hogdet.ops import ranks
+from hogdet.runtime import ranks
 from hogdet.storage import write_whole
 
 log = logging.getLogger(__name__)

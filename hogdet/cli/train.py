@@ -17,7 +17,7 @@ from hogdet.learning.effects import Stages, check_recipe, given_keys, idle_setti
 from hogdet.learning.families import settings_from
 from hogdet.learning.planning import Plan, plan
 from hogdet.learning.training import train
-from hogdet.ops import ranks
+from hogdet.runtime import ranks
 
 log = logging.getLogger(__name__)
 register()

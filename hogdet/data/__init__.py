@@ -2,7 +2,7 @@
 
 from hogdet.data.classes import select_classes
 from hogdet.data.datasets import read_dataset
-from hogdet.data.images import read_image
+from hogdet.data.media.images import read_image
 from hogdet.data.sample import Sample, Splits
 from hogdet.data.torch_datasets import from_torch
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from hogdet.data.formats.text import tidy
 from hogdet.data.sample import Sample
-from hogdet.data.text import tidy
 from hogdet.errors import HogdetError
 
 

@@ -7,15 +7,15 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from hogdet.data.entries import UNNAMED
 from hogdet.data.formats import FORMATS
+from hogdet.data.formats.entries import UNNAMED
+from hogdet.data.formats.text import tidy
 from hogdet.data.sample import Splits
 from hogdet.data.splits import Choice, read_splits
-from hogdet.data.synthetic import synthetic_splits
-from hogdet.data.text import tidy
+from hogdet.data.synthetic.synthetic import synthetic_splits
 from hogdet.errors import HogdetError
 from hogdet.features.options import check_flag, check_number
-from hogdet.ops.devices import host_by_default
+from hogdet.runtime.devices import host_by_default
 
 
 @host_by_default

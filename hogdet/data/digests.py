@@ -9,8 +9,8 @@ from functools import partial
 from torch import Tensor
 
 from hogdet.data.sample import Sample
-from hogdet.ops import ranks
-from hogdet.ops.workers import ahead
+from hogdet.runtime import ranks
+from hogdet.runtime.workers import ahead
 
 DIGEST_LENGTH = 8  # characters of base 64, so 48 bits
 

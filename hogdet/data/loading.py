@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from hogdet.data.sample import Sample
-from hogdet.ops.devices import batches
+from hogdet.ops.batching import batches
 from hogdet.ops.transfers import upload
-from hogdet.ops.workers import ahead, side_by_side
+from hogdet.runtime.workers import ahead, side_by_side
 
 R = TypeVar("R")
 

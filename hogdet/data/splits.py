@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from hogdet.data.entries import Entry, to_samples
 from hogdet.data.formats import Format
+from hogdet.data.formats.entries import Entry, to_samples
 from hogdet.data.notes import some
 from hogdet.data.sample import Sample
 from hogdet.errors import HogdetError

@@ -11,15 +11,15 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import IterableDataset, Subset
 
-from hogdet.data.entries import make_sample, merged, repaired
-from hogdet.data.images import Header, from_pillow
+from hogdet.data.formats.entries import make_sample, merged, repaired
+from hogdet.data.formats.text import tidy
+from hogdet.data.media.images import Header, from_pillow
 from hogdet.data.notes import Notes
 from hogdet.data.sample import CategoryIds, Sample
-from hogdet.data.text import tidy
 from hogdet.data.torch_targets import read_target
 from hogdet.errors import HogdetError
 from hogdet.features.images import as_bytes
-from hogdet.ops.devices import host_by_default
+from hogdet.runtime.devices import host_by_default
 
 log = logging.getLogger(__name__)
 

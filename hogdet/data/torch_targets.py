@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hogdet.data.entries import UNNAMED, Box, Entry
 from hogdet.data.formats.coco import coco_box
+from hogdet.data.formats.entries import UNNAMED, Box, Entry
+from hogdet.data.formats.text import declared_size, flag, number
 from hogdet.data.formats.voc import CORNERS
-from hogdet.data.text import declared_size, flag, number
 from hogdet.errors import HogdetError
 
 

@@ -14,12 +14,12 @@ from hogdet.data.loading import Loader
 from hogdet.data.sample import Sample
 from hogdet.evaluation.windows import det_curve
 from hogdet.models import Detector, Model
+from hogdet.models.linear.refinement import rescore
 from hogdet.models.linear.scan import Scan
 from hogdet.models.postprocess import FLOOR, Candidates
-from hogdet.models.refinement import rescore
-from hogdet.ops import ranks
 from hogdet.ops.boxes import iou
-from hogdet.ops.devices import host_by_default
+from hogdet.runtime import ranks
+from hogdet.runtime.devices import host_by_default
 
 R = TypeVar("R")
 

@@ -4,7 +4,7 @@ from hogdet.features.base import Feature, Stack
 from hogdet.features.haar import Haar
 from hogdet.features.hog import HOG
 from hogdet.features.names import from_spec, named, register
-from hogdet.features.patterns import CSLBP, CSLTP, LBP, LTP
-from hogdet.features.quantised import LQP
+from hogdet.features.patterns.patterns import CSLBP, CSLTP, LBP, LTP
+from hogdet.features.patterns.quantised import LQP
 
 __all__ = ["CSLBP", "CSLTP", "HOG", "LBP", "LQP", "LTP", "Feature", "Haar", "Stack", "from_spec", "named", "register"]

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from hogdet.errors import HogdetError
 from hogdet.features.images import as_image_list
-from hogdet.features.layout import Layout, cell_count
 from hogdet.features.options import check_number
-from hogdet.features.pyramid import Pyramid
+from hogdet.features.pyramid.layout import Layout, cell_count
+from hogdet.features.pyramid.pyramid import Pyramid
 from hogdet.ops.cells import DEPTH_STEP, MAX_CELL, blank_plane, copy_features, write_features
-from hogdet.ops.devices import built_on_host, host_by_default
 from hogdet.ops.tables import values_of
+from hogdet.runtime.devices import built_on_host, host_by_default
 
 MAX_MEMBERS, MAX_CODEBOOKS = 24, 6  # in a Stack; a codebook's table takes up to 43 MB
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from hogdet.errors import HogdetError
 from hogdet.features.base import Feature
-from hogdet.features.layout import Layout
+from hogdet.features.pyramid.layout import Layout
 from hogdet.ops.cells import QUARTERS, quarter_sums
 from hogdet.ops.wavelets import runs, wavelet_strengths
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from hogdet.features.base import Feature
-from hogdet.features.layout import Layout
 from hogdet.features.options import choose
+from hogdet.features.pyramid.layout import Layout
 from hogdet.ops.gradients import gradient_features, normalise_gradients, orientation_histograms
 
 BLOCK_MIRROR = torch.tensor([2, 3, 0, 1], device="cpu")

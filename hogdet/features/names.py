@@ -11,8 +11,8 @@ from hogdet.features.base import Feature, Stack, check_members
 from hogdet.features.haar import Haar
 from hogdet.features.hog import HOG
 from hogdet.features.options import choose
-from hogdet.features.patterns import CSLBP, CSLTP, LBP, LTP, SHARED_OPTIONS
-from hogdet.features.quantised import LQP
+from hogdet.features.patterns.patterns import CSLBP, CSLTP, LBP, LTP, SHARED_OPTIONS
+from hogdet.features.patterns.quantised import LQP
 
 Kind = Callable[..., Feature]
 F = TypeVar("F", bound=Feature)

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.features.layout import Layout
-from hogdet.features.pyramid import Pyramid
+from hogdet.features.pyramid.layout import Layout
+from hogdet.features.pyramid.pyramid import Pyramid
 from hogdet.ops.descriptors import BINS, LENGTH, SIDE, nearest_words, root_sift
 from hogdet.ops.gradients import DIRECTIONS, MAGNITUDE_STEPS, orientation_histograms
 from hogdet.ops.transfers import upload

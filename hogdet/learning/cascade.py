@@ -24,13 +24,13 @@ from hogdet.learning.leaving_out import problems_without
 from hogdet.learning.stages import Mine
 from hogdet.learning.state import Stage, State, plain_svm
 from hogdet.models import Component, Detector, Screen
-from hogdet.models.components import OCTAVES
+from hogdet.models.linear.components import OCTAVES
+from hogdet.models.linear.vectors import root_bytes
 from hogdet.models.postprocess import FLOOR
-from hogdet.models.vectors import root_bytes
-from hogdet.ops import ranks
-from hogdet.ops.devices import host_by_default
 from hogdet.ops.rows import row_products
 from hogdet.ops.transfers import upload
+from hogdet.runtime import ranks
+from hogdet.runtime.devices import host_by_default
 
 HIGHEST_MARGIN = -0.8  # of a screen, however well it separates the training objects
 

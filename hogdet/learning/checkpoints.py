@@ -20,8 +20,9 @@ from hogdet.errors import HogdetError
 from hogdet.learning.examples import revisit
 from hogdet.learning.settings import Settings
 from hogdet.learning.state import Run, Stage, State
-from hogdet.models import Model, files
-from hogdet.ops import ranks
+from hogdet.models import Model
+from hogdet.models.io import files
+from hogdet.runtime import ranks
 
 log = logging.getLogger(__name__)
 

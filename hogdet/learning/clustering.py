@@ -1,4 +1,4 @@
-"""k-means whose words come in mirrored pairs, as `hogdet.features.words` describes."""
+"""k-means whose words come in mirrored pairs, as `hogdet.features.patterns.words` describes."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.features.words import mirror_pairs
+from hogdet.features.patterns.words import mirror_pairs
 from hogdet.ops.transfers import upload
 
 ROUNDS = 15

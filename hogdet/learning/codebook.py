@@ -11,9 +11,9 @@ from hogdet.data.classes import positive_boxes
 from hogdet.data.loading import Loader
 from hogdet.errors import HogdetError
 from hogdet.features import LQP, Feature, Stack
-from hogdet.features.pyramid import Pyramid
-from hogdet.features.quantised import SOURCES
-from hogdet.features.words import CodeSpace
+from hogdet.features.patterns.quantised import SOURCES
+from hogdet.features.patterns.words import CodeSpace
+from hogdet.features.pyramid.pyramid import Pyramid
 from hogdet.learning.clustering import KMeans
 from hogdet.ops.patterns import margin_of, pattern_codes
 from hogdet.ops.transfers import upload

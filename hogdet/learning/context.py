@@ -13,7 +13,7 @@ from hogdet.learning.calibration import logistic
 from hogdet.learning.state import FOLDS, Run, Stage
 from hogdet.learning.validation import as_detections, held_out_detections
 from hogdet.models import Model
-from hogdet.models.context import Context, as_table, clues
+from hogdet.models.second_stage.context import Context, as_table, clues
 from hogdet.ops.transfers import upload
 
 log = logging.getLogger(__name__)

@@ -12,10 +12,10 @@ from hogdet.learning.latent import Freedom, LatentSearch
 from hogdet.learning.state import State
 from hogdet.models import Component
 from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.vectors import vectors
 from hogdet.models.linear.windows import View, Windows
-from hogdet.models.vectors import vectors
-from hogdet.ops import ranks
 from hogdet.ops.transfers import upload
+from hogdet.runtime import ranks
 
 R = TypeVar("R")
 

@@ -11,10 +11,10 @@ from torch import Tensor
 from hogdet.learning.solvers.problem import Problem, Solution, WarmStart
 from hogdet.learning.state import Stage, State
 from hogdet.models import Component
-from hogdet.models.components import OCTAVES
-from hogdet.ops import ranks
+from hogdet.models.linear.components import OCTAVES
 from hogdet.ops.rows import row_products
 from hogdet.ops.transfers import upload
+from hogdet.runtime import ranks
 
 log = logging.getLogger(__name__)
 

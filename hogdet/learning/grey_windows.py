@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hogdet.data.classes import positive_boxes
-from hogdet.features.grey import GreyPyramid
+from hogdet.features.pyramid.grey import GreyPyramid
 from hogdet.learning.background import Truth
 from hogdet.learning.state import Run
 from hogdet.ops.boxes import centres_and_sizes

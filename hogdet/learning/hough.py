@@ -20,10 +20,10 @@ from hogdet.learning.state import Run, Stage
 from hogdet.learning.symmetry import may_mirror
 from hogdet.models.checks import MAX_SIDE
 from hogdet.models.hough import MATCHES, Hough, Points, Votes, blur
-from hogdet.ops import ranks
 from hogdet.ops.boxes import centres_and_sizes
 from hogdet.ops.descriptors import LENGTH, nearest_words
 from hogdet.ops.transfers import constant, upload
+from hogdet.runtime import ranks
 
 UNSEEN = 20  # sightings of each word that are assumed, all on background
 _TABLES = "seen", "sightings"  # rows of (sample, each word's count), and (sample, label, object, word, step, y, x)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from hogdet.models.verifier import KernelSVM
+from hogdet.models.second_stage.verifier import KernelSVM
 from hogdet.ops.distances import chi_square
 
 FOLDS = 3

@@ -12,10 +12,10 @@ from hogdet.learning.examples import Examples, chunks, extract, keys_of, store
 from hogdet.learning.state import State
 from hogdet.models.linear.scan import Scan
 from hogdet.models.linear.windows import Windows
-from hogdet.ops import ranks
 from hogdet.ops.ranking import topk_per_group
 from hogdet.ops.tables import values_of
 from hogdet.ops.transfers import upload
+from hogdet.runtime import ranks
 
 HARD_NEGATIVE_MARGIN = -1.002  # a negative above this margin can change the solution
 RANDOM_IMAGES, RANDOM_INTERVAL = 200, 2

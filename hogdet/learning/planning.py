@@ -10,7 +10,8 @@ from hogdet.learning.families import family_of
 from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import PARTS, box_sizes, may_have_parts
 from hogdet.models import Detector, Model
-from hogdet.ops.devices import choose_device, free_memory, scan_memory
+from hogdet.ops.batching import scan_memory
+from hogdet.runtime.devices import choose_device, free_memory
 
 WORKING_BYTES = 0.5e9  # the solver's history, a chunk of new examples, and Python's own
 SMALLEST = math.sqrt(0.5)  # a window still overlaps an object this much smaller than its box by half

@@ -14,12 +14,12 @@ from hogdet.learning.examples import over_objects
 from hogdet.learning.latent import LatentSearch
 from hogdet.learning.state import Stage, State
 from hogdet.models import Component, Regressor
-from hogdet.models.components import flip_deltas
-from hogdet.models.vectors import part_shifts, root_bytes
-from hogdet.ops import ranks
+from hogdet.models.linear.components import flip_deltas
+from hogdet.models.linear.vectors import part_shifts, root_bytes
 from hogdet.ops.boxes import centres_and_sizes
 from hogdet.ops.ranking import topk_per_group
 from hogdet.ops.transfers import constant, upload
+from hogdet.runtime import ranks
 
 OVERLAP = 0.55  # windows that are further off than a positive may be are corrected too
 MOVE_SCALE = 0.3  # brings displacements to the spread of a few HOG cells

@@ -13,8 +13,8 @@ from hogdet.learning.solvers.problem import Problem, WarmStart
 from hogdet.learning.state import Stage, State
 from hogdet.learning.subspaces import Centred, simpls
 from hogdet.models import Component
-from hogdet.models.rescorers import Rescorer
-from hogdet.models.vectors import fold
+from hogdet.models.linear.rescorers import Rescorer
+from hogdet.models.linear.vectors import fold
 from hogdet.ops.transfers import constant, upload
 
 HARDEST = 6000  # negatives of one component

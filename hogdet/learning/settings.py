@@ -9,7 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from hogdet.errors import HogdetError
 from hogdet.models.checks import MAX_INTERVAL, MAX_PARTS, MAX_SCALE, MIN_SCALE
-from hogdet.models.components import SYMMETRIES
+from hogdet.models.linear.components import SYMMETRIES
 from hogdet.ops.suppression import MEASURES
 
 _CHOICES = {"symmetry": SYMMETRIES, "negatives": ("around", "touching", "elsewhere"), "measure": MEASURES}

@@ -28,8 +28,8 @@ from hogdet.learning.settings import Settings
 from hogdet.learning.shapes import blank_detector
 from hogdet.learning.state import Run, Stage, State
 from hogdet.models import Detector, Model, merge
-from hogdet.ops import ranks
-from hogdet.ops.devices import host_by_default
+from hogdet.runtime import ranks
+from hogdet.runtime.devices import host_by_default
 from hogdet.storage import exclusive
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from hogdet.learning.state import Run, State
 from hogdet.models import Category, Model
 from hogdet.models.base import RECONSIDERED
 from hogdet.models.postprocess import FLOOR, Candidates, Detections, batched_nms, by_image, ranked
-from hogdet.ops import ranks
+from hogdet.runtime import ranks
 
 ENOUGH_OBJECTS = 100  # of each class; no more images are scanned once there are this many
 

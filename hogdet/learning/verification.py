@@ -19,9 +19,10 @@ from hogdet.learning.kernel_svm import Kernel
 from hogdet.learning.state import Run, Stage
 from hogdet.learning.symmetry import may_mirror
 from hogdet.learning.validation import as_detections, held_out_detections
-from hogdet.models import Model, verifier
+from hogdet.models import Model
 from hogdet.models.postprocess import Candidates
-from hogdet.models.verifier import BACKGROUND, KernelSVM, Verifier
+from hogdet.models.second_stage import verifier
+from hogdet.models.second_stage.verifier import BACKGROUND, KernelSVM, Verifier
 from hogdet.ops.boxes import around, centres_and_sizes, iou
 from hogdet.ops.ranking import topk_per_group
 from hogdet.ops.transfers import upload

@@ -22,10 +22,10 @@ from hogdet.learning.shapes import SMALL_QUANTILE, box_sizes, category_of
 from hogdet.learning.state import Run, Stage
 from hogdet.learning.symmetry import may_mirror
 from hogdet.models.viola_jones import BoostedCascade, ViolaJones, margin_of
-from hogdet.ops import ranks
 from hogdet.ops.cascades import STAGE_SLACK
 from hogdet.ops.tallies import stumps_per_block
 from hogdet.ops.transfers import upload
+from hogdet.runtime import ranks
 
 log = logging.getLogger(__name__)
 

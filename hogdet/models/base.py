@@ -15,12 +15,13 @@ from hogdet.errors import HogdetError
 from hogdet.features.images import as_image_list
 from hogdet.models.categories import Category
 from hogdet.models.checks import ANY_SCORE, MAX_COMPONENTS, as_number, require
-from hogdet.models.context import Context
 from hogdet.models.postprocess import FLOOR, UNLIMITED, Candidates, Detections, batched_nms, by_image, ranked
-from hogdet.models.verifier import Verifier
-from hogdet.ops.devices import batches, host_by_default
+from hogdet.models.second_stage.context import Context
+from hogdet.models.second_stage.verifier import Verifier
+from hogdet.ops.batching import batches
 from hogdet.ops.transfers import constant, upload
-from hogdet.ops.workers import ahead, side_by_side
+from hogdet.runtime.devices import host_by_default
+from hogdet.runtime.workers import ahead, side_by_side
 
 MAX_SCANNED_PIXELS = 200_000_000  # in an image, once it is enlarged by `max_scale`
 RECONSIDERED = 300  # boxes of a class in an image that the last stages get, at least

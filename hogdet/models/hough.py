@@ -9,14 +9,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hogdet.features.layout import Layout
-from hogdet.features.pyramid import level_sizes
+from hogdet.features.pyramid.layout import Layout
+from hogdet.features.pyramid.pyramid import level_sizes
 from hogdet.features.sift import CELL, SiftGrid
 from hogdet.models.base import Model, Tensors
 from hogdet.models.categories import Category
 from hogdet.models.checks import MAX_INTERVAL, MAX_SIDE, require, require_integers, require_weights
+from hogdet.models.linear.templates import MIN_VISIBLE
 from hogdet.models.postprocess import FLOOR, Candidates
-from hogdet.models.templates import MIN_VISIBLE
 from hogdet.ops.boxes import around
 from hogdet.ops.descriptors import LENGTH, SIDE, cast_votes, nearest_words
 from hogdet.ops.tables import values_of

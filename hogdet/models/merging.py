@@ -10,11 +10,11 @@ import torch
 from hogdet.errors import HogdetError
 from hogdet.models.base import Model
 from hogdet.models.categories import Category
-from hogdet.models.context import OWN_CLUES, Context
-from hogdet.models.detector import Detector
-from hogdet.models.verifier import Verifier
+from hogdet.models.linear.detector import Detector
+from hogdet.models.second_stage.context import OWN_CLUES, Context
+from hogdet.models.second_stage.verifier import Verifier
 from hogdet.models.viola_jones import ViolaJones
-from hogdet.ops.devices import host_by_default
+from hogdet.runtime.devices import host_by_default
 
 
 @host_by_default

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from hogdet.errors import HogdetError
-from hogdet.features.grey import GreyPyramid
+from hogdet.features.pyramid.grey import GreyPyramid
 from hogdet.models.base import Model, Tensors
 from hogdet.models.categories import Category
 from hogdet.models.checks import require, require_integers, require_weights

@@ -12,7 +12,7 @@ import torch
 
 from hogdet.errors import HogdetError
 from hogdet.ops import verdicts
-from hogdet.ops.caches import settle_triton_cache
+from hogdet.runtime.caches import settle_triton_cache
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -12,8 +12,8 @@ from pathlib import Path
 import filelock
 import torch
 
-from hogdet.ops.caches import cache_folder
 from hogdet.ops.trials import Trials, Unavailable
+from hogdet.runtime.caches import cache_folder
 from hogdet.storage import write_whole
 
 log = logging.getLogger(__name__)

@@ -14,10 +14,10 @@ from hogdet.models import Component, Detector, Model
 from hogdet.models.hough import Hough
 from hogdet.models.viola_jones import ViolaJones
 from hogdet.ops.cascades import corners
-from hogdet.ops.devices import host_by_default
 from hogdet.ops.filters import MAX_DISPLACEMENT
 from hogdet.plotting.figures import colour, panels, save, shorten, show_image
 from hogdet.plotting.glyphs import SIDE, glyphs
+from hogdet.runtime.devices import host_by_default
 
 _SHOWN = 12  # rectangle features or words
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hogdet.features import HOG, LBP, LTP, Feature, Haar, Stack
-from hogdet.features.coding import digits_of
+from hogdet.features.patterns.coding import digits_of
 
 SIDE = 21  # pixels in a cell's picture
 

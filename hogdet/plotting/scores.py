@@ -10,8 +10,8 @@ from torch import Tensor
 from hogdet.features.images import as_bytes
 from hogdet.models import Detector
 from hogdet.models.postprocess import FLOOR
-from hogdet.ops.devices import host_by_default
 from hogdet.plotting.figures import panels, save, shorten, show_image
+from hogdet.runtime.devices import host_by_default
 
 
 @host_by_default

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hogdet.features.layout import Layout
+from hogdet.features.pyramid.layout import Layout
 from hogdet.ops import resizing
 from hogdet.selftest.calls import Call, Host
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from hogdet.features import CSLBP, CSLTP, LBP, LTP
-from hogdet.features.coding import digit_rules
-from hogdet.features.patterns import LocalPattern
-from hogdet.features.sampling import COLOURS, compare, ring, tap_table
+from hogdet.features.patterns.coding import digit_rules
+from hogdet.features.patterns.patterns import LocalPattern
+from hogdet.features.patterns.sampling import COLOURS, compare, ring, tap_table
 from hogdet.ops import patterns
 from hogdet.selftest.calls import Call, Host
 from hogdet.selftest.inputs import EVERY_CELL, SEVERAL_TILES, Sizes, features, scene

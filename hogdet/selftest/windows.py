@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 
-from hogdet.features.layout import Layout
+from hogdet.features.pyramid.layout import Layout
 from hogdet.ops import windows
 from hogdet.ops.filters import SPAN
 from hogdet.selftest.calls import Call, Host

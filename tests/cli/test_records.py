@@ -16,7 +16,7 @@ import hogdet
 from hogdet.cli import evaluate, jobs, report, train
 from hogdet.data import Splits, read_dataset
 from hogdet.data.digests import digest
-from hogdet.data.entries import Box, make_sample
+from hogdet.data.formats.entries import Box, make_sample
 from hogdet.data.provenance import knows_all_images, learned_category_ids, learned_images
 from hogdet.learning import training
 from hogdet.learning.recipes import Initialise

@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from hogdet.cli.sweeps import summarise
-from hogdet.ops.devices import least_busy
+from hogdet.runtime.devices import least_busy
 
 TRAIN = Path(__file__).parents[2] / "train.py"
 SMALL = ["dataset.train_images=20", "dataset.val=0.4", "dataset.test_images=4", "features=hog", "recipe=nonlatent"]

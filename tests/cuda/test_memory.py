@@ -7,7 +7,7 @@ from torch.utils._pytree import tree_leaves
 
 import hogdet
 from hogdet.learning import Settings, planning
-from hogdet.ops import devices
+from hogdet.ops import batching
 
 GPU = torch.device("cuda")
 
@@ -38,15 +38,15 @@ def test_the_estimate_bounds_a_scan_by_the_kernels_closely(standin, trained, sce
     with standin():
         totals = watch_memory()
         model.to(GPU).detect_all([image])
-        bound = devices.scan_memory(GPU, hopeful=False).bytes(model.scanned_pixels(image.shape[1:]), features)
+        bound = batching.scan_memory(GPU, hopeful=False).bytes(model.scanned_pixels(image.shape[1:]), features)
     assert bound / 2 < max(totals) < bound
 
 
 def test_plans_and_batches_follow_the_backend_that_will_run(standin, scenes, monkeypatch):
-    monkeypatch.setattr(devices, "free_memory", lambda device: 4e9)
+    monkeypatch.setattr(batching, "free_memory", lambda device: 4e9)
 
     def decisions():
-        first = next(devices.batches(range(100), lambda _: 640 * 480, GPU))
+        first = next(batching.batches(range(100), lambda _: 640 * 480, GPU))
         return planning.plan(scenes.train, Settings(device="cuda")).memory, len(first)
 
     with standin():
@@ -55,5 +55,5 @@ def test_plans_and_batches_follow_the_backend_that_will_run(standin, scenes, mon
             large, few = decisions()
         assert small < large and many > few
         for verdict, expected in {True: (small, many), None: (small, few), False: (large, few)}.items():
-            monkeypatch.setattr(devices, "runs_kernels", lambda device, verdict=verdict: verdict)
+            monkeypatch.setattr(batching, "runs_kernels", lambda device, verdict=verdict: verdict)
             assert decisions() == expected

@@ -12,8 +12,8 @@ import torch
 
 import hogdet
 from hogdet.ops import dispatch, trials, verdicts
-from hogdet.ops.caches import cache_folder, settle_triton_cache
 from hogdet.ops.verdicts import Verdicts
+from hogdet.runtime.caches import cache_folder, settle_triton_cache
 from hogdet.selftest import __main__ as command
 from hogdet.selftest import calls, make
 

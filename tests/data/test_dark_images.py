@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hogdet.data import images, read_image
+from hogdet.data import read_image
+from hogdet.data.media import images
 from hogdet.errors import HogdetError
 
 Y, X = np.mgrid[:48, :64]

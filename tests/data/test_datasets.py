@@ -9,7 +9,7 @@ import yaml
 
 from hogdet.data import read_dataset, select_classes
 from hogdet.data.formats import FORMATS
-from hogdet.data.synthetic import synthetic_splits
+from hogdet.data.synthetic.synthetic import synthetic_splits
 from hogdet.errors import HogdetError
 
 CONFIGS = Path(__file__).parents[2] / "conf" / "dataset"

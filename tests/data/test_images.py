@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageFile, ImageOps
 
 from hogdet.data import read_image
-from hogdet.data.images import read_header
+from hogdet.data.media.images import read_header
 from hogdet.errors import HogdetError
 
 Y, X = np.mgrid[:48, :64]

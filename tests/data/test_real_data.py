@@ -4,7 +4,7 @@ import torch
 from hogdet.data import read_dataset, read_image, select_classes
 from hogdet.data.formats.idl import Idl
 from hogdet.data.formats.pascal_txt import PascalText
-from hogdet.data.images import read_header
+from hogdet.data.media.images import read_header
 from hogdet.errors import HogdetError
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hogdet.data import read_dataset
-from hogdet.data.recognition import recognise
+from hogdet.data.formats.recognition import recognise
 from hogdet.errors import HogdetError
 
 VOC, YOLO = "<annotation></annotation>", "0 0.5 0.5 0.2 0.2"

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from hogdet.features import CSLBP, LBP, LQP, named
-from hogdet.features.pyramid import Pyramid
+from hogdet.features.pyramid.pyramid import Pyramid
 from hogdet.ops import backend
 from hogdet.ops.gradients import orientation_histograms
 from hogdet.ops.patterns import pattern_histograms

@@ -3,7 +3,7 @@ import torch
 
 from hogdet.errors import HogdetError
 from hogdet.features import HOG, LQP, LTP, Stack, from_spec
-from hogdet.features.words import STEPS
+from hogdet.features.patterns.words import STEPS
 
 
 @pytest.mark.parametrize(

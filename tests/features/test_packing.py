@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from hogdet.features.layout import Layout
-from hogdet.features.pyramid import Pyramid
+from hogdet.features.pyramid.layout import Layout
+from hogdet.features.pyramid.pyramid import Pyramid
 from hogdet.ops.resizing import level
 
 

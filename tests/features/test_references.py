@@ -10,7 +10,7 @@ from scipy.ndimage import map_coordinates
 from skimage.feature import local_binary_pattern
 
 from hogdet.features import CSLBP, CSLTP, HOG, LBP, LQP, LTP
-from hogdet.features.pyramid import Pyramid
+from hogdet.features.pyramid.pyramid import Pyramid
 from hogdet.ops.resizing import level
 
 INNER = slice(3, -3), slice(3, -3)

@@ -10,7 +10,7 @@ import torch
 
 import hogdet
 from hogdet.data import read_dataset
-from hogdet.data.entries import Box, make_sample
+from hogdet.data.formats.entries import Box, make_sample
 from hogdet.evaluation import score
 from hogdet.evaluation.running import detect
 from hogdet.learning import Settings

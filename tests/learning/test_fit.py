@@ -7,13 +7,13 @@ import torch
 
 import hogdet
 from hogdet.data import read_dataset
-from hogdet.data.entries import Box, make_sample
+from hogdet.data.formats.entries import Box, make_sample
 from hogdet.evaluation import score
 from hogdet.evaluation.running import detect
 from hogdet.learning import Settings, Stage, checkpoints, planning, recipes
 from hogdet.learning.recipes import AddParts, Calibrate, Initialise, Mine, RegressBoxes, TrainParts, Truncate
-from hogdet.models.files import describe
-from hogdet.ops import devices
+from hogdet.models.io.files import describe
+from hogdet.ops import batching
 
 QUICK = {"features": "hog", "cache_size": 1200, "device": "cpu"}
 STAGES = [Initialise(300), Truncate(0.5), Mine(), AddParts(), TrainParts(2, 10), RegressBoxes(), Calibrate(20)]
@@ -38,7 +38,7 @@ def test_one_seed_gives_one_model_however_images_are_batched(scenes, unbroken, m
         hogdet.fit(scenes.train[:24], stages=STAGES, parts=2, seed=1, **QUICK).components[0].root,
         unbroken.components[0].root,
     )
-    monkeypatch.setattr(devices, "_CPU_BATCH_PIXELS", 1)
+    monkeypatch.setattr(batching, "_CPU_BATCH_PIXELS", 1)
     assert_same_model(hogdet.fit(scenes.train[:24], stages=STAGES, parts=2, image_memory_gb=0, **QUICK), unbroken)
 
 

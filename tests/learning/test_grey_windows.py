@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from hogdet.data.entries import Box, make_sample
+from hogdet.data.formats.entries import Box, make_sample
 from hogdet.data.loading import Loader
 from hogdet.learning import Settings
 from hogdet.learning.grey_windows import false_positives, nearest_windows

@@ -11,7 +11,7 @@ import torch
 import hogdet
 from hogdet.learning.boosting import boost, select_features
 from hogdet.learning.recipes import BoostCascades
-from hogdet.ops import devices, tallies
+from hogdet.ops import batching, tallies
 
 CASCADES = Path(cv2.data.haarcascades)
 
@@ -77,7 +77,7 @@ def test_training_costs_the_same_waits_for_16_images_as_for_2(standin, scenes):
 
 
 def test_a_cascade_depends_on_neither_the_batches_nor_the_blocks_of_stumps(standin, scenes, monkeypatch):
-    monkeypatch.setattr(devices, "_CPU_BATCH_PIXELS", 1)
+    monkeypatch.setattr(batching, "_CPU_BATCH_PIXELS", 1)
     monkeypatch.setattr(tallies, "_GPU_BLOCK", 3)
     expected = train(scenes.train[:12], "cpu").cascades[0]
     with standin():

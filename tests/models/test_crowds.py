@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 
 from hogdet.data.classes import positive_boxes
-from hogdet.data.entries import Box, make_sample
+from hogdet.data.formats.entries import Box, make_sample
 from hogdet.data.loading import Loader
 from hogdet.learning import Settings
 from hogdet.learning.state import Run
 from hogdet.learning.verification import Verify
 from hogdet.models.postprocess import Candidates
-from hogdet.models.verifier import FIRST_CHECKED, checked_rows
+from hogdet.models.second_stage.verifier import FIRST_CHECKED, checked_rows
 from hogdet.ops.boxes import iou
 
 SIDE = 96

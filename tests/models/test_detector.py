@@ -7,10 +7,11 @@ import torch
 import hogdet
 from hogdet.evaluation import score
 from hogdet.features import named
-from hogdet.models import Category, Component, Detector, Parts, detector
+from hogdet.models import Category, Component, Detector, Parts
+from hogdet.models.linear import detector
 from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.vectors import vectors
 from hogdet.models.postprocess import Candidates, batched_nms, ranked
-from hogdet.models.vectors import vectors
 from hogdet.ops.boxes import area, intersection
 
 

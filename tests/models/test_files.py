@@ -11,7 +11,7 @@ import hogdet
 from hogdet.data import read_dataset
 from hogdet.evaluation import score
 from hogdet.evaluation.running import detect
-from hogdet.models.files import PRETRAINED, VERSION, describe
+from hogdet.models.io.files import PRETRAINED, VERSION, describe
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from torchmetrics.detection import MeanAveragePrecision
 
 import hogdet
 from hogdet import evaluation
-from hogdet.models.context import OWN_CLUES, Context
+from hogdet.models.second_stage.context import OWN_CLUES, Context
 from hogdet.ops.boxes import iou
 
 

@@ -12,8 +12,8 @@ from hogdet.data import read_dataset
 from hogdet.evaluation.running import detect
 from hogdet.features import named
 from hogdet.learning.recipes import Calibrate, Initialise, Mine
-from hogdet.ops import ranks
-from hogdet.ops.devices import host_by_default
+from hogdet.runtime import ranks
+from hogdet.runtime.devices import host_by_default
 
 IMPORT_ALL = """
 import importlib, pkgutil, sys, torch

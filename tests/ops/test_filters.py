@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from hogdet.errors import HogdetError
-from hogdet.features.layout import Layout
+from hogdet.features.pyramid.layout import Layout
 from hogdet.ops.cpu import sparse
 from hogdet.ops.filters import MAX_DISPLACEMENT as REACH
 from hogdet.ops.filters import SPAN, filter_responses, place_parts, quantise, screen_windows

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 from hogdet import evaluation, plotting
-from hogdet.data.entries import Box, make_sample
+from hogdet.data.formats.entries import Box, make_sample
 from hogdet.features import named
 from hogdet.plotting.glyphs import SIDE, glyphs
 from hogdet.plotting.page import Page

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
 
-from hogdet.data.entries import Entry
-from hogdet.data.files import IMAGE_FOLDERS, IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES, ImageFinder, list_files
+from hogdet.data.formats.entries import Entry
+from hogdet.data.formats.files import IMAGE_FOLDERS, IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES, ImageFinder, list_files
 from hogdet.data.notes import Notes
 from hogdet.data.sample import CategoryIds
 

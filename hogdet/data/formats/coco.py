@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hogdet.data.entries import Box, Entry
-from hogdet.data.files import list_files
 from hogdet.data.formats.base import Format
+from hogdet.data.formats.entries import Box, Entry
+from hogdet.data.formats.files import list_files
+from hogdet.data.formats.text import declared_size, flag, number, tidy
 from hogdet.data.sample import CategoryIds
-from hogdet.data.text import declared_size, flag, number, tidy
 from hogdet.errors import HogdetError
 from hogdet.storage import read_text
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from hogdet.data.entries import UNNAMED, Box, Entry
-from hogdet.data.files import list_files, list_folders, subfolder
 from hogdet.data.formats.base import Format
 from hogdet.data.formats.csv import Csv
-from hogdet.data.images import read_header
+from hogdet.data.formats.entries import UNNAMED, Box, Entry
+from hogdet.data.formats.files import list_files, list_folders, subfolder
+from hogdet.data.media.images import read_header
 from hogdet.data.notes import some
 from hogdet.errors import HogdetError
 

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from hogdet.data.entries import Box, Entry
-from hogdet.data.files import list_files
 from hogdet.data.formats.base import Format
+from hogdet.data.formats.entries import Box, Entry
+from hogdet.data.formats.files import list_files
 from hogdet.data.formats.table import HEADERS, Row, read_table
+from hogdet.data.formats.text import declared_size, flag, number
 from hogdet.data.notes import some
-from hogdet.data.text import declared_size, flag, number
 from hogdet.errors import HogdetError
 
 

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from hogdet.data.entries import UNNAMED, Box, Entry
-from hogdet.data.files import list_files
 from hogdet.data.formats.base import Format
-from hogdet.data.text import number, read_lines
+from hogdet.data.formats.entries import UNNAMED, Box, Entry
+from hogdet.data.formats.files import list_files
+from hogdet.data.formats.text import number, read_lines
 from hogdet.errors import HogdetError
 
 _RECORD = re.compile(r'"([^"]+)"\s*:?(.*)')

@@ -3,10 +3,10 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from hogdet.data.entries import UNNAMED, Box, Entry
-from hogdet.data.files import list_files
 from hogdet.data.formats.base import Format
-from hogdet.data.text import declared_size, flag, number, read_xml
+from hogdet.data.formats.entries import UNNAMED, Box, Entry
+from hogdet.data.formats.files import list_files
+from hogdet.data.formats.text import declared_size, flag, number, read_xml
 from hogdet.errors import HogdetError
 
 

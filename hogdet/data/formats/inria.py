@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from hogdet.data.entries import Entry
-from hogdet.data.files import descend, list_files, list_folders
 from hogdet.data.formats.base import Format
+from hogdet.data.formats.entries import Entry
+from hogdet.data.formats.files import descend, list_files, list_folders
 from hogdet.data.formats.pascal_txt import parse_pascal_text
-from hogdet.data.text import read_lines
+from hogdet.data.formats.text import read_lines
 
 
 class Inria(Format):

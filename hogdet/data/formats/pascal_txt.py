@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from hogdet.data.entries import Box, Entry
-from hogdet.data.files import ImageFinder
+from hogdet.data.formats.entries import Box, Entry
+from hogdet.data.formats.files import ImageFinder
 from hogdet.data.formats.per_image import PerImageFormat
-from hogdet.data.text import declared_size, number, read_lines
+from hogdet.data.formats.text import declared_size, number, read_lines
 from hogdet.errors import HogdetError
 
 _PAIR = r"\(([^,()]*),([^,()]*)\)"

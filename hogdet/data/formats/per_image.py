@@ -4,8 +4,9 @@ import re
 from abc import abstractmethod
 from pathlib import Path
 
-from hogdet.data.entries import Entry
-from hogdet.data.files import (
+from hogdet.data.formats.base import Format
+from hogdet.data.formats.entries import Entry
+from hogdet.data.formats.files import (
     IMAGE_FOLDERS,
     descend,
     list_files,
@@ -13,8 +14,7 @@ from hogdet.data.files import (
     stem_key,
     subfolder,
 )
-from hogdet.data.formats.base import Format
-from hogdet.data.text import read_lines
+from hogdet.data.formats.text import read_lines
 from hogdet.errors import HogdetError
 
 _ANNOTATION_FOLDERS = ("Annotations", "Annotation")

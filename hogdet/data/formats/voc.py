@@ -3,9 +3,9 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from hogdet.data.entries import Box, Entry
+from hogdet.data.formats.entries import Box, Entry
 from hogdet.data.formats.per_image import PerImageFormat
-from hogdet.data.text import declared_size, flag, number, read_xml
+from hogdet.data.formats.text import declared_size, flag, number, read_xml
 from hogdet.errors import HogdetError
 
 CORNERS = "xmin", "ymin", "xmax", "ymax"

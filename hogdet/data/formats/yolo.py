@@ -6,11 +6,11 @@ from typing import Any
 
 import yaml
 
-from hogdet.data.entries import Box, Entry
-from hogdet.data.files import list_files, list_folders, stem_key
 from hogdet.data.formats.base import Format
+from hogdet.data.formats.entries import Box, Entry
+from hogdet.data.formats.files import list_files, list_folders, stem_key
+from hogdet.data.formats.text import number, read_lines
 from hogdet.data.notes import some
-from hogdet.data.text import number, read_lines
 from hogdet.errors import HogdetError
 from hogdet.storage import read_text
 

@@ -1,1 +1,1 @@
-"""The scan of roots and parts: one table of windows and one bank of filters for all classes."""
+"""Roots and parts: their weights, and the scan that scores all classes' windows together."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch._utils import _flatten_dense_tensors
 
-from hogdet.models.components import Component
+from hogdet.models.linear.components import Component
 from hogdet.models.linear.packing import Packed
 from hogdet.models.linear.windows import Views, Windows
 from hogdet.ops.transfers import download

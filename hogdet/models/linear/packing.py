@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.features import Feature
-from hogdet.models.components import Component, flip_deltas, mirror_costs, oriented
+from hogdet.models.linear.components import Component, flip_deltas, mirror_costs, oriented
 from hogdet.models.linear.windows import Views
 from hogdet.ops.filters import quantise
 from hogdet.ops.tables import host_table

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from hogdet.features import Feature
-from hogdet.features.layout import Layout
-from hogdet.features.pyramid import Pyramid
+from hogdet.features.pyramid.layout import Layout
+from hogdet.features.pyramid.pyramid import Pyramid
 from hogdet.models.linear.packing import Filters
+from hogdet.models.linear.templates import Templates
 from hogdet.models.linear.windows import Windows
-from hogdet.models.templates import Templates
 from hogdet.ops.filters import MAX_DISPLACEMENT, filter_responses, place_parts, screen_windows
 from hogdet.ops.tables import host_table, values_of
 from hogdet.ops.transfers import upload

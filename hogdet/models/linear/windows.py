@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hogdet.models.components import Component
+from hogdet.models.linear.components import Component
 from hogdet.ops.filters import MAX_DISPLACEMENT
 from hogdet.ops.ranking import rank
 from hogdet.ops.tables import host_table

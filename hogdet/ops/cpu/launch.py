@@ -18,7 +18,7 @@ from numba.core import caching, config, types
 from numba.extending import intrinsic
 from torch import Tensor
 
-from hogdet.ops.caches import cache_folder
+from hogdet.runtime.caches import cache_folder
 
 log = logging.getLogger(__name__)
 

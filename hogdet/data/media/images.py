@@ -13,7 +13,7 @@ import torch
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from torch import Tensor
 
-from hogdet.data.tones import opaque, to_eight_bits
+from hogdet.data.media.tones import opaque, to_eight_bits
 from hogdet.errors import HogdetError
 from hogdet.features.images import MAX_PIXELS
 

@@ -9,15 +9,15 @@ from torch import Tensor
 
 from hogdet.errors import HogdetError
 from hogdet.features.base import Feature
-from hogdet.features.coding import Digit, digit_rules, digits_of, mirror_codes
 from hogdet.features.hog import mirror_in_blocks
 from hogdet.features.images import as_image_list
-from hogdet.features.layout import Layout
 from hogdet.features.options import check_flag, choose
-from hogdet.features.sampling import COLOURS, Comparison, compare, compare_opposites, ring, tap_table
+from hogdet.features.patterns.coding import Digit, digit_rules, digits_of, mirror_codes
+from hogdet.features.patterns.sampling import COLOURS, Comparison, compare, compare_opposites, ring, tap_table
+from hogdet.features.pyramid.layout import Layout
 from hogdet.ops import patterns as ops
-from hogdet.ops.devices import host_by_default
 from hogdet.ops.tables import host_table
+from hogdet.runtime.devices import host_by_default
 
 MAX_BINS = 256
 SHARED_OPTIONS = "colour", "norm", "bilinear", "cell"

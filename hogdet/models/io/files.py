@@ -17,17 +17,17 @@ from hogdet.features import Feature
 from hogdet.features.names import check_registered
 from hogdet.models.base import Model, Tensors
 from hogdet.models.categories import Category
-from hogdet.models.context import Context
-from hogdet.models.detector import Detector
 from hogdet.models.hough import Hough
-from hogdet.models.opencv import opencv_xml, read_opencv
-from hogdet.models.verifier import Verifier
+from hogdet.models.io.opencv import opencv_xml, read_opencv
+from hogdet.models.linear.detector import Detector
+from hogdet.models.second_stage.context import Context
+from hogdet.models.second_stage.verifier import Verifier
 from hogdet.models.viola_jones import ViolaJones
-from hogdet.ops.devices import host_by_default
+from hogdet.runtime.devices import host_by_default
 from hogdet.storage import write_whole
 
 VERSION = 3
-PRETRAINED = Path(__file__).with_name("pretrained")
+PRETRAINED = Path(__file__).parents[1] / "pretrained"
 _KINDS: dict[str, type[Model]] = {kind.kind: kind for kind in (Detector, ViolaJones, Hough)}
 
 
@@ -101,7 +101,7 @@ def load(source: str | os.PathLike[str]) -> Model:
         raise HogdetError(f"no model file {path}; the bundled models are {', '.join(bundled)}")
     with explained(path):
         if path.suffix.lower() == ".mat":
-            from hogdet.models.release5 import read_release5  # SciPy is slow to import
+            from hogdet.models.io.release5 import read_release5  # SciPy is slow to import
 
             return read_release5(path)
         if path.suffix.lower() == ".xml":

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from hogdet.errors import HogdetError
-from hogdet.features.coding import Digit, digits_of, mirror_codes, mirror_order
-from hogdet.features.sampling import Comparison
+from hogdet.features.patterns.coding import Digit, digits_of, mirror_codes, mirror_order
+from hogdet.features.patterns.sampling import Comparison
 from hogdet.ops.transfers import constant
 from hogdet.ops.words import word_tables
 

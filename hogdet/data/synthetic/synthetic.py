@@ -6,11 +6,11 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
-from hogdet.data.entries import Box, make_sample
-from hogdet.data.figures import DETAIL, FIGURES, Piece, limb, oval, turned
-from hogdet.data.images import from_pillow
+from hogdet.data.formats.entries import Box, make_sample
+from hogdet.data.media.images import from_pillow
 from hogdet.data.sample import Sample, Splits
 from hogdet.data.splits import Choice, hold_out
+from hogdet.data.synthetic.figures import DETAIL, FIGURES, Piece, limb, oval, turned
 from hogdet.errors import HogdetError
 
 _HEIGHT, _WIDTH = 256, 320

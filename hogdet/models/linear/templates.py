@@ -11,7 +11,7 @@ from torch import Tensor
 from hogdet.features import HOG, Feature
 from hogdet.models.base import Model
 from hogdet.models.categories import Category
-from hogdet.models.components import Component, mirror_costs
+from hogdet.models.linear.components import Component, mirror_costs
 from hogdet.models.linear.filter_bank import FilterBank
 
 MIN_VISIBLE = 0.75  # a level is scanned while it spans this share of an object's height and width

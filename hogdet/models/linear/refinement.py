@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.vectors import fold, vectors
 from hogdet.models.linear.windows import Windows
 from hogdet.models.postprocess import Candidates
-from hogdet.models.vectors import fold, vectors
 from hogdet.ops.filters import displacements
 from hogdet.ops.tables import values_of
 from hogdet.ops.transfers import constant

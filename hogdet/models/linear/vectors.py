@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.features import Feature
-from hogdet.models.components import OCTAVES, Component, oriented
+from hogdet.models.linear.components import OCTAVES, Component, oriented
 from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.templates import Templates
 from hogdet.models.linear.windows import View, Windows
-from hogdet.models.templates import Templates
 from hogdet.ops.filters import displacements
 from hogdet.ops.transfers import constant
 

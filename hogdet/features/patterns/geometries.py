@@ -7,7 +7,7 @@ from itertools import product
 
 from hogdet.errors import HogdetError
 from hogdet.features.options import check_flag, check_number, choose
-from hogdet.features.sampling import MAX_RADIUS, Comparison, Point, compare, compare_opposites, ring
+from hogdet.features.patterns.sampling import MAX_RADIUS, Comparison, Point, compare, compare_opposites, ring
 from hogdet.ops.patterns import ONE
 
 _STEPS = {"h": (0, 1), "v": (1, 0), "d": (1, 1), "a": (-1, 1)}

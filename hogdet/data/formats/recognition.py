@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from hogdet.data.files import list_files, list_folders, subfolder
 from hogdet.data.formats import FORMATS
+from hogdet.data.formats.files import list_files, list_folders, subfolder
 from hogdet.errors import HogdetError
 
 _SNIFFED_FILES, _SNIFFED_BYTES = 3, 4096

@@ -14,19 +14,19 @@ from hogdet.features.images import as_bytes
 from hogdet.models.base import Tensors
 from hogdet.models.categories import Category
 from hogdet.models.checks import MAX_COMPONENTS, MAX_INTERVAL, require
-from hogdet.models.component_checks import check_component
-from hogdet.models.components import Component, Parts, Regressor, Screen
+from hogdet.models.linear.component_checks import check_component
+from hogdet.models.linear.components import Component, Parts, Regressor, Screen
+from hogdet.models.linear.refinement import as_candidates, rescore
+from hogdet.models.linear.rescorers import Rescorer
 from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.templates import Templates
+from hogdet.models.linear.tracing import traced
 from hogdet.models.linear.windows import Windows
 from hogdet.models.postprocess import FLOOR, Candidates, Detections
-from hogdet.models.refinement import as_candidates, rescore
-from hogdet.models.rescorers import Rescorer
-from hogdet.models.templates import Templates
-from hogdet.models.tracing import traced
-from hogdet.ops.devices import host_by_default
 from hogdet.ops.ranking import topk_per_group
 from hogdet.ops.transfers import upload
-from hogdet.ops.workers import LARGE_PIXELS
+from hogdet.runtime.devices import host_by_default
+from hogdet.runtime.workers import LARGE_PIXELS
 
 TELLING = -0.8  # a window with this margin may be an object, however many others there are
 MIN_SATURATED, PRE_NMS_TOPK = 2000, 500  # windows of one view in one image

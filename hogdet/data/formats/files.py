@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from hogdet.data.formats.text import tidy
 from hogdet.data.notes import some
-from hogdet.data.text import tidy
 from hogdet.errors import HogdetError
 
 IMAGE_SUFFIXES = frozenset(

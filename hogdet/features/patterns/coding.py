@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hogdet.features.options import check_number, choose
-from hogdet.features.sampling import Comparison, mirrored_order
+from hogdet.features.patterns.sampling import Comparison, mirrored_order
 from hogdet.ops.patterns import ONE
 
 

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from hogdet.errors import HogdetError
+from hogdet.models.linear.refinement import as_candidates
 from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.templates import Templates
 from hogdet.models.linear.windows import Windows
 from hogdet.models.postprocess import FLOOR, Detections, rescored, rule_of
-from hogdet.models.refinement import as_candidates
-from hogdet.models.templates import Templates
 from hogdet.ops.suppression import class_nms
 
 MOST_WINDOWS = 2000  # of a class in an image; suppression compares every pair

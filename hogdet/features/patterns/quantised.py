@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from hogdet.errors import HogdetError
-from hogdet.features.coding import digit_rules
-from hogdet.features.geometries import comparisons_of, parse_layout
 from hogdet.features.options import check_number, choose
-from hogdet.features.patterns import MAX_BINS, LocalPattern
-from hogdet.features.words import STEPS, CodeSpace, mirror_pairs
+from hogdet.features.patterns.coding import digit_rules
+from hogdet.features.patterns.geometries import comparisons_of, parse_layout
+from hogdet.features.patterns.patterns import MAX_BINS, LocalPattern
+from hogdet.features.patterns.words import STEPS, CodeSpace, mirror_pairs
 
 MAX_DIGITS = {"binary": 24, "split": 24, "ternary": 16}
 SOURCES = {"positives": ("positives",), "negatives": ("negatives",), "both": ("positives", "negatives")}
@@ -29,7 +29,7 @@ class LQP(LocalPattern):
         threshold: In grey levels, for ternary and split codes.
         words: In a codebook. A split code has one codebook for each half.
         learn_on: Where training takes codes from: `positives`, `negatives` or `both`.
-        codebook: `[halves][words][comparisons]` whole numbers, as `hogdet.features.words` describes. Training
+        codebook: `[halves][words][comparisons]` whole numbers, as `hogdet.features.patterns.words` describes. Training
             supplies it. Until then the feature has its `dim`, but describes nothing.
 
     >>> LQP().dim, LQP(layout="hv7", words=50).dim

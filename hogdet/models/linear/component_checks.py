@@ -3,9 +3,9 @@
 import torch
 
 from hogdet.models.checks import MAX_PARTS, MAX_SIDE, require, require_integers, require_weights
-from hogdet.models.components import OCTAVES, SYMMETRIES, Component
-from hogdet.models.rescorers import Rescorer
-from hogdet.models.templates import Templates
+from hogdet.models.linear.components import OCTAVES, SYMMETRIES, Component
+from hogdet.models.linear.rescorers import Rescorer
+from hogdet.models.linear.templates import Templates
 
 
 def _check_rescorer(rescorer: Rescorer, width: int, extras: int) -> None:

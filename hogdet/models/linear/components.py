@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from hogdet.features import Feature
-from hogdet.models.rescorers import Rescorer
+from hogdet.models.linear.rescorers import Rescorer
 from hogdet.ops.transfers import constant
 
 SYMMETRIES = ("folded", "pair", "none")

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hogdet.data.files import below_common_folder
-from hogdet.data.images import Header, read_header, read_image
+from hogdet.data.formats.files import below_common_folder
+from hogdet.data.formats.text import tidy
+from hogdet.data.media.images import Header, read_header, read_image
 from hogdet.data.notes import Notes
 from hogdet.data.sample import CategoryIds, Sample
-from hogdet.data.text import tidy
 
 UNNAMED = "object"  # the class of boxes that have no label
 _THINNEST = 0.01  # pixels; float32 cannot keep closer corners apart

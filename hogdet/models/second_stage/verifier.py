@@ -12,9 +12,9 @@ from hogdet.features import HOG
 from hogdet.features.sift import bags_of_words
 from hogdet.models.checks import require, require_integers, require_weights
 from hogdet.models.postprocess import Candidates
+from hogdet.ops.batching import batches
 from hogdet.ops.boxes import around, centres_and_sizes
 from hogdet.ops.descriptors import LENGTH
-from hogdet.ops.devices import batches
 from hogdet.ops.distances import chi_square
 from hogdet.ops.patches import patches
 from hogdet.ops.ranking import rank

@@ -11,8 +11,8 @@ from torch import Tensor
 from hogdet.features import HOG
 from hogdet.models.categories import Category
 from hogdet.models.checks import MAX_COMPONENTS, MAX_PARTS
-from hogdet.models.components import Component, Parts, Regressor, mirror_costs, oriented
-from hogdet.models.detector import Detector
+from hogdet.models.linear.components import Component, Parts, Regressor, mirror_costs, oriented
+from hogdet.models.linear.detector import Detector
 
 # The file's own threshold keeps nearly every training positive, which is far too low for a picture.
 _SCORE_THRESH = -0.3

@@ -1,0 +1,1 @@
+"""Resampling images into levels, and packing the levels' cells into one plane."""

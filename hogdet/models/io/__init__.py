@@ -1,0 +1,1 @@
+"""Model files: our own, OpenCV's and voc-release5's."""

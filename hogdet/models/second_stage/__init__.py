@@ -1,0 +1,1 @@
+"""Scoring boxes again after suppression."""
