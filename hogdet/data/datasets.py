@@ -1,21 +1,26 @@
 """Reading a dataset by the name of its format."""
 
 import inspect
+import logging
 import math
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from hogdet.data.formats import FORMATS
 from hogdet.data.formats.entries import UNNAMED
+from hogdet.data.formats.recognition import recognise
 from hogdet.data.formats.text import tidy
 from hogdet.data.sample import Splits
 from hogdet.data.splits import Choice, read_splits
 from hogdet.data.synthetic.synthetic import synthetic_splits
+from hogdet.data.torch_datasets import from_torch
 from hogdet.errors import HogdetError
 from hogdet.features.options import check_flag, check_number
 from hogdet.runtime.devices import host_by_default
+
+log = logging.getLogger(__name__)
 
 
 @host_by_default
@@ -61,6 +66,23 @@ def read_dataset(
         if label not in labels:
             raise HogdetError(f"label={label} has no effect: it is for boxes without a class, and there are none.")
     return Splits(dataset.root.name, *samples, dataset.notes.lines(), dataset.category_ids)
+
+
+def training_samples(dataset: Any, names: Sequence[str] | None = None) -> list[Sample]:
+    """The samples of anything that `from_torch` takes, or those of a dataset's folder that may be trained on.
+
+    A folder's own validation and test images are left out, and no others are held out.
+    """
+    if isinstance(dataset, str | os.PathLike):
+        if names is not None:
+            raise HogdetError("names= has no effect: a folder's annotations name their own classes.")
+        root = dataset_folder(dataset)
+        splits = read_dataset(recognise(root), root, test=0)
+        log.info("%s: %d training images", splits.name, len(splits.train))
+        for note in splits.notes:
+            log.info("  %s", note)
+        return splits.train
+    return from_torch(dataset, names)
 
 
 def dataset_folder(root: str | os.PathLike[str] | None) -> Path:

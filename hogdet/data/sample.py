@@ -26,6 +26,10 @@ class Sample:
         path: The file that the image comes from, if there is one.
         padded: What lies around the boxes was made up, so a detector should not learn from it.
         category_ids: Those of the COCO file that describes the image.
+        group: What copies of one photo, or frames of one clip, have in common. They are held out together.
+        angles: float32 `[N]`, the degrees by which each object is turned clockwise on the screen, from -180 to 180.
+            `boxes` are the upright boxes around them. None if no shape in the image was drawn turned.
+        sides: float32 `[N, 2]`, each object's width and height before it was turned. None when `angles` is.
     """
 
     name: str
@@ -39,6 +43,9 @@ class Sample:
     path: Path | None = None
     padded: bool = False
     category_ids: CategoryIds | None = None
+    group: str | None = None
+    angles: Tensor | None = None
+    sides: Tensor | None = None
 
 
 @dataclass(frozen=True)
