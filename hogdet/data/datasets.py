@@ -12,7 +12,7 @@ from hogdet.data.formats import FORMATS
 from hogdet.data.formats.entries import UNNAMED
 from hogdet.data.formats.recognition import recognise
 from hogdet.data.formats.text import tidy
-from hogdet.data.sample import Splits
+from hogdet.data.sample import Sample, Splits
 from hogdet.data.splits import Choice, read_splits
 from hogdet.data.synthetic.synthetic import synthetic_splits
 from hogdet.data.torch_datasets import from_torch
