@@ -44,7 +44,7 @@ def job(config: DictConfig, schema: type) -> Iterator[tuple[torch.device, Path]]
             if ranks.count() > 1 and ":" in (config.device or ""):
                 raise HogdetError(f"device={config.device}, but each process takes its own; set CUDA_VISIBLE_DEVICES")
             logging.getLogger("hogdet").setLevel(logging.NOTSET if ranks.is_first() else logging.WARNING)
-            folder = ranks.from_first(Path(hydra.runtime.output_dir))
+            folder = ranks.broadcast(Path(hydra.runtime.output_dir))
             if ranks.is_first():
                 stack.enter_context(exclusive(folder))
                 stack.enter_context(records.recorded(config, folder))

@@ -35,7 +35,7 @@ class Digester:
 
     def digests(self) -> list[str]:
         """One for each sample. Those that no work has decoded yet are decoded now."""
-        return ranks.unshare(list(ahead(self._digest, ranks.share(range(len(self.samples))))))
+        return ranks.unshard(list(ahead(self._digest, ranks.shard(range(len(self.samples))))))
 
     def _digest(self, number: int) -> str:
         if number not in self._digests:

@@ -28,7 +28,7 @@ _KEPT_SHARE = 1e-3  # of background windows, which is where a DET curve ends
 
 def _over(model: Model, samples: list[Sample], function: Callable[[list[Sample], list[Tensor]], list[R]]) -> list[R]:
     """`function`'s result for each sample, with the work shared out and a progress bar."""
-    mine, results = ranks.share(samples), []
+    mine, results = ranks.shard(samples), []
     found = Loader(model.device).map(
         lambda places, images: function([mine[n] for n in places], images), mine, model.max_scale
     )
@@ -36,7 +36,7 @@ def _over(model: Model, samples: list[Sample], function: Callable[[list[Sample],
         for count, some in found:
             results += some
             bar.update(count)
-    return ranks.unshare(results)
+    return ranks.unshard(results)
 
 
 @host_by_default

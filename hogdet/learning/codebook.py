@@ -14,7 +14,7 @@ from hogdet.features import LQP, Feature, Stack
 from hogdet.features.patterns.quantised import SOURCES
 from hogdet.features.patterns.words import CodeSpace
 from hogdet.features.pyramid.pyramid import Pyramid
-from hogdet.learning.clustering import KMeans
+from hogdet.learning.solvers.clustering import KMeans
 from hogdet.ops.patterns import margin_of, pattern_codes
 from hogdet.ops.transfers import upload
 

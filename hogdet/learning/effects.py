@@ -6,22 +6,16 @@ from typing import Any, NamedTuple
 
 from hogdet.errors import HogdetError
 from hogdet.features import Feature
-from hogdet.learning.copies import copies_for
+from hogdet.learning.engine.augmentation import copies_for
+from hogdet.learning.engine.settings import Settings, check_types
+from hogdet.learning.engine.shapes import box_sizes
+from hogdet.learning.engine.stage import Stage
 from hogdet.learning.families import FAMILIES
+from hogdet.learning.latent_svm.shapes import BOXES_FOR_PARTS, may_have_parts
+from hogdet.learning.latent_svm.stages.parts import AddParts, ReviewParts, TrainParts
+from hogdet.learning.latent_svm.stages.roots import ChooseC, Relabel
+from hogdet.learning.latent_svm.stages.screens import AddScreens, Cascade, MineAgain
 from hogdet.learning.planning import Plan
-from hogdet.learning.recipes import (
-    AddParts,
-    AddScreens,
-    Cascade,
-    ChooseC,
-    MineAgain,
-    Relabel,
-    ReviewParts,
-    TrainParts,
-)
-from hogdet.learning.settings import Settings, check_types
-from hogdet.learning.shapes import BOXES_FOR_PARTS, box_sizes, may_have_parts
-from hogdet.learning.state import Stage
 from hogdet.models import Detector
 from hogdet.models.hough import Hough
 

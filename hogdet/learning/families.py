@@ -9,12 +9,14 @@ import torch
 from hogdet.data import Sample
 from hogdet.errors import HogdetError
 from hogdet.features.options import choose
-from hogdet.learning.hough import blank_hough
-from hogdet.learning.recipes import BoostCascades, Initialise, LearnVotes, LearnWords, Recipe, Verify
-from hogdet.learning.settings import Settings
-from hogdet.learning.shapes import blank_detector
-from hogdet.learning.state import Stage
-from hogdet.learning.viola_jones import blank_cascades
+from hogdet.learning.engine.settings import Settings
+from hogdet.learning.engine.stage import Stage
+from hogdet.learning.held_out.verification import Verify
+from hogdet.learning.hough import LearnVotes, LearnWords, init_hough
+from hogdet.learning.latent_svm.shapes import init_detector
+from hogdet.learning.latent_svm.stages.roots import Initialise
+from hogdet.learning.recipes import Recipe
+from hogdet.learning.viola_jones.cascades import BoostCascades, init_cascades
 from hogdet.models import Model
 
 _COMMON = "model", "classes", "seed", "device", "symmetry", "window_area", "max_scale", "copies", "score_thresh"
@@ -35,7 +37,7 @@ class Family:
 
     recipe: str
     presets: dict[str, Any] = field(default_factory=dict)
-    blank: Callable[[list[Sample], list[str], Settings], Model] = blank_detector
+    blank: Callable[[list[Sample], list[str], Settings], Model] = init_detector
     takes: tuple[str, ...] | None = None
     needs: tuple[type[Stage], ...] = (Initialise,)
     stages: Recipe = field(default_factory=dict)
@@ -50,14 +52,14 @@ FAMILIES = {
     "viola_jones": Family(
         "viola_jones",
         {"measure": "iou", "overlap": 1.0},
-        blank_cascades,
+        init_cascades,
         (*_COMMON, "negatives", "image_memory_gb"),
         (BoostCascades,),
     ),
     "hough": Family(
         "hough",
         {"interval": 5},
-        blank_hough,
+        init_hough,
         (*_COMMON, "interval", "measure", "overlap", "image_memory_gb"),
         (LearnWords, LearnVotes),
     ),

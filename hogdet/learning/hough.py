@@ -13,11 +13,12 @@ from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
 from hogdet.errors import HogdetError
 from hogdet.features.sift import CELL, reflect
-from hogdet.learning.clustering import visual_words
-from hogdet.learning.settings import Settings
-from hogdet.learning.shapes import box_sizes, category_of, typical_box
-from hogdet.learning.state import Run, Stage
-from hogdet.learning.symmetry import may_mirror
+from hogdet.learning.engine.run import Run
+from hogdet.learning.engine.settings import Settings
+from hogdet.learning.engine.shapes import box_sizes, category_of, typical_box
+from hogdet.learning.engine.stage import Stage
+from hogdet.learning.engine.symmetry import may_mirror
+from hogdet.learning.solvers.clustering import visual_words
 from hogdet.models.checks import MAX_SIDE
 from hogdet.models.hough import MATCHES, Hough, Points, Votes, blur
 from hogdet.ops.boxes import centres_and_sizes
@@ -29,7 +30,7 @@ UNSEEN = 20  # sightings of each word that are assumed, all on background
 _TABLES = "seen", "sightings"  # rows of (sample, each word's count), and (sample, label, object, word, step, y, x)
 
 
-def blank_hough(samples: list[Sample], classes: list[str], settings: Settings) -> Hough:
+def init_hough(samples: list[Sample], classes: list[str], settings: Settings) -> Hough:
     categories, votes = [], []
     for name in classes:
         sizes = box_sizes(samples, name)
@@ -53,9 +54,9 @@ class LearnWords(Stage):
     def __call__(self, state: Run) -> None:
         model: Hough = state.model
 
-        def on_objects(numbers: list[int], images: list[Tensor]) -> Tensor:
+        def on_objects(sample_ids: list[int], images: list[Tensor]) -> Tensor:
             points = model.points(images)
-            return points.descriptors[_sightings(state, numbers, points)[0]].byte()
+            return points.descriptors[_occurrences(state, sample_ids, points)[0]].byte()
 
         descriptors = torch.cat(state.map(on_objects, state.with_objects()[: self.images]))
         if not len(descriptors):
@@ -75,50 +76,50 @@ class LearnVotes(Stage):
     images: int = 2000
 
     def __call__(self, state: Run) -> None:
-        numbers = sorted({*range(min(self.images, state.originals)), *state.with_objects()[: self.images]})
+        sample_ids = sorted({*range(min(self.images, state.originals)), *state.with_objects()[: self.images]})
         mirrors = [may_mirror(state, label) for label in range(len(state.model.classes))]
-        found = state.map(partial(_count, state, mirrors), ranks.share(numbers))
+        found = state.map(partial(_count, state, mirrors), ranks.shard(sample_ids))
         for name, width in zip(_TABLES, (1 + len(state.model.words), 7), strict=True):
             like = torch.zeros(0, width, dtype=torch.int64, device=state.model.device)
-            state.kept[name] = torch.cat(ranks.pool([tables[name] for tables in found], like))
+            state.kept[name] = torch.cat(ranks.all_gather([tables[name] for tables in found], like))
         state.model.votes = self._without(state, []).votes
 
-    def install(self, state: Run) -> None:
+    def setup(self, state: Run) -> None:
         state.without = partial(self._without, state)
 
-    def work(self, state: Run) -> int:
+    def image_count(self, state: Run) -> int:
         return min(self.images, len(state.samples))
 
     def _without(self, state: Run, left_out: list[int]) -> Hough:
-        model, used = state.model, upload(~np.isin(state.origins, left_out), state.model.device)
-        seen, sightings = (rows[used[rows[:, 0]]] for rows in (upload(state.kept[n], model.device) for n in _TABLES))
+        model, used = state.model, upload(~np.isin(state.source_ids, left_out), state.model.device)
+        seen, occurrences = (rows[used[rows[:, 0]]] for rows in (upload(state.kept[n], model.device) for n in _TABLES))
         totals = UNSEEN + seen[:, 1:].sum(0)
-        mine = [sightings[sightings[:, 1] == label, 2:] for label in range(len(model.votes))]
+        mine = [occurrences[occurrences[:, 1] == label, 2:] for label in range(len(model.votes))]
         votes = [self._votes(*pair, totals) for pair in zip(model.votes, mine, strict=True)]
         return Hough(model.categories, model.words, votes, model.interval).to(model.device)
 
-    def _votes(self, blank: Votes, sightings: Tensor, totals: Tensor) -> Votes:
-        """`sightings` are rows of (object, word, step, y, x)."""
+    def _votes(self, blank: Votes, occurrences: Tensor, totals: Tensor) -> Votes:
+        """`occurrences` are rows of (object, word, step, y, x)."""
         reach = constant(blank.reach, totals.device)
         shape = [len(totals), *(2 * side + 1 for side in blank.reach)]
-        places = sightings[:, 1], *(sightings[:, 2:] + reach).unbind(1)
+        places = occurrences[:, 1], *(occurrences[:, 2:] + reach).unbind(1)
         counts = totals.new_zeros(shape).index_put_(places, totals.new_ones(()), accumulate=True).float()
         best = blur(counts).flatten(1).add_(counts.flatten(1)).topk(min(self.offsets, counts[0].numel())).indices
         kept = counts.flatten(1).gather(1, best)
         pruned = torch.zeros_like(counts).flatten(1).scatter_(1, best, kept).view(shape)
         # What the training objects would get from each other, which unlike their own votes foretells new objects.
         others = (blur(pruned) - pruned.clamp(max=1)).flatten(1) / totals[:, None]
-        typical = (counts.flatten(1) * others).sum() / max(len(sightings[:, 0].unique()), 1)
+        typical = (counts.flatten(1) * others).sum() / max(len(occurrences[:, 0].unique()), 1)
         shares = kept / totals[:, None]
         offsets = upload(np.indices(shape[1:]).reshape(3, -1).T, totals.device)[best] - reach
         return Votes(blank.box, offsets.to(torch.int8), shares / typical.maximum(shares.max()).clamp(min=1e-6))
 
 
-def _count(state: Run, mirrors: list[bool], numbers: list[int], images: list[Tensor]) -> dict[str, Tensor]:
+def _count(state: Run, mirrors: list[bool], sample_ids: list[int], images: list[Tensor]) -> dict[str, Tensor]:
     """One batch's rows of the tables, given which classes also count in mirror images."""
     model, points = state.model, state.model.points(images)
-    rows, owners, offsets = _sightings(state, numbers, points)
-    seen, sightings = rows.new_zeros(len(images), len(model.words)), []
+    rows, owners, offsets = _occurrences(state, sample_ids, points)
+    seen, occurrences = rows.new_zeros(len(images), len(model.words)), []
     for mirrored in (False, True):
         words = nearest_words(reflect(points.descriptors) if mirrored else points.descriptors, model.words, MATCHES)
         bins = (words + points.images[:, None] * len(model.words)).flatten()
@@ -127,25 +128,25 @@ def _count(state: Run, mirrors: list[bool], numbers: list[int], images: list[Ten
             kept = constant(mirrors, model.device)[owners[:, 1]].nonzero()[:, 0]
             rows, owners, offsets = rows[kept], owners[kept], offsets[kept] * constant([1, 1, -1], model.device)
         objects = (owners[:, 0] * 2**16 + owners[:, 2]) * 2 + mirrored
-        sightings += [torch.column_stack([owners[:, :2], objects, column, offsets]) for column in words[rows].T]
-    seen = torch.column_stack([upload(np.array(numbers), model.device), seen])
-    return dict(zip(_TABLES, (seen, torch.cat(sightings)), strict=True))
+        occurrences += [torch.column_stack([owners[:, :2], objects, column, offsets]) for column in words[rows].T]
+    seen = torch.column_stack([upload(np.array(sample_ids), model.device), seen])
+    return dict(zip(_TABLES, (seen, torch.cat(occurrences)), strict=True))
 
 
-def _sightings(state: Run, numbers: list[int], points: Points) -> tuple[Tensor, Tensor, Tensor]:
+def _occurrences(state: Run, sample_ids: list[int], points: Points) -> tuple[Tensor, Tensor, Tensor]:
     """Each of a batch's points that is on an object and near its scale, by image and then by class.
 
     Returns the `[S]` points, the `[S, 3]` (sample, label, number in those) of their objects, and `[S, 3]` offsets.
     """
     model, device = state.model, state.model.device
-    truth = {(n, k): positive_boxes(state.samples[n], name) for n in numbers for k, name in enumerate(model.classes)}
+    truth = {(n, k): positive_boxes(state.samples[n], name) for n in sample_ids for k, name in enumerate(model.classes)}
     owners = torch.tensor([(*key, n) for key, boxes in truth.items() for n in range(len(boxes))]).long().view(-1, 3)
     centres, sizes = (pair.flip(1) for pair in centres_and_sizes(torch.cat(list(truth.values()))))
     areas = torch.tensor([math.prod(model.windows(label)[0]) for label in range(len(model.votes))])[owners[:, 1]]
     reaches = torch.tensor([votes.reach for votes in model.votes])[owners[:, 1]]
     steps = ((sizes.prod(1) / areas).log2() / 2 * model.interval).round()
     table = torch.column_stack([steps, centres, CELL * 2 ** (steps / model.interval), reaches])
-    counts = torch.tensor(list(map(len, truth.values()))).view(len(numbers), -1).sum(1)
+    counts = torch.tensor(list(map(len, truth.values()))).view(len(sample_ids), -1).sum(1)
 
     rows, objects = _pairs(points.images, counts)
     steps, centres, cells, reaches = upload(table, device).index_select(0, objects).split([1, 2, 1, 3], 1)

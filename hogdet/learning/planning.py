@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from hogdet.data import Sample, select_classes
 from hogdet.errors import HogdetError
-from hogdet.learning.copies import copies_for
+from hogdet.learning.engine.augmentation import copies_for
+from hogdet.learning.engine.settings import Settings
+from hogdet.learning.engine.shapes import box_sizes
 from hogdet.learning.families import family_of
-from hogdet.learning.settings import Settings
-from hogdet.learning.shapes import PARTS, box_sizes, may_have_parts
+from hogdet.learning.latent_svm.shapes import PARTS, may_have_parts
 from hogdet.models import Detector, Model
 from hogdet.ops.batching import scan_memory
 from hogdet.runtime.devices import choose_device, free_memory

@@ -3,19 +3,19 @@
 The empty places are for the thesis's other methods, which `METHODS` and `RESCORERS` list.
 """
 
-from hogdet.learning.calibration import Calibrate, ChooseC
-from hogdet.learning.cascade import AddScreens, Cascade, MineAgain
-from hogdet.learning.context import RescoreInContext
+from hogdet.learning.engine.stage import Stage
+from hogdet.learning.held_out.calibration import Calibrate
+from hogdet.learning.held_out.context import RescoreInContext
+from hogdet.learning.held_out.verification import Verify
 from hogdet.learning.hough import LearnVotes, LearnWords
-from hogdet.learning.parts import AddParts, ReviewParts, TrainParts
-from hogdet.learning.regression import RegressBoxes
-from hogdet.learning.rescoring import ComponentwiseRescore, QuadraticRescore
-from hogdet.learning.sparsity import L1, BoostFeatures, Truncate
-from hogdet.learning.stages import Initialise, Mine, Relabel
-from hogdet.learning.state import Stage
-from hogdet.learning.subspaces import PCA, PLS
-from hogdet.learning.verification import Verify
-from hogdet.learning.viola_jones import BoostCascades, WholeWindows
+from hogdet.learning.latent_svm.stages.parts import AddParts, ReviewParts, TrainParts
+from hogdet.learning.latent_svm.stages.regression import RegressBoxes
+from hogdet.learning.latent_svm.stages.rescoring import ComponentwiseRescore, QuadraticRescore
+from hogdet.learning.latent_svm.stages.roots import ChooseC, Initialise, Mine, Relabel
+from hogdet.learning.latent_svm.stages.screens import AddScreens, Cascade, MineAgain
+from hogdet.learning.latent_svm.stages.sparsity import L1, BoostFeatures, Truncate
+from hogdet.learning.latent_svm.stages.subspaces import PCA, PLS
+from hogdet.learning.viola_jones.cascades import BoostCascades, WholeWindows
 
 Recipe = dict[str, Stage | None]
 

@@ -18,15 +18,18 @@ from hogdet.data.loading import Loader
 from hogdet.data.provenance import provenance
 from hogdet.errors import HogdetError
 from hogdet.features import Feature
-from hogdet.learning import checkpoints, recipes
+from hogdet.learning import recipes
 from hogdet.learning.codebook import learn_codebooks
-from hogdet.learning.copies import with_copies
 from hogdet.learning.effects import check_recipe, given_keys, idle_settings
+from hogdet.learning.engine import checkpoints
+from hogdet.learning.engine.augmentation import with_copies
+from hogdet.learning.engine.run import Run
+from hogdet.learning.engine.settings import Settings
+from hogdet.learning.engine.stage import Stage
 from hogdet.learning.families import FAMILIES, settings_from
+from hogdet.learning.latent_svm.shapes import init_detector
+from hogdet.learning.latent_svm.state import State
 from hogdet.learning.planning import Plan, plan
-from hogdet.learning.settings import Settings
-from hogdet.learning.shapes import blank_detector
-from hogdet.learning.state import Run, Stage, State
 from hogdet.models import Detector, Model, merge
 from hogdet.runtime import ranks
 from hogdet.runtime.devices import host_by_default
@@ -86,8 +89,8 @@ def train(
     """
     settings, device = planned.settings, planned.model.device
     several = len(planned.groups) > 1
-    identity = checkpoints.identity_of(planned.samples, settings, stages) if folder else {}
-    run = checkpoints.Folder(folder, identity, on_save)
+    identity = checkpoints.fingerprint(planned.samples, settings, stages) if folder else {}
+    run = checkpoints.Checkpointer(folder, identity, on_save)
     if finished := run.finished("model"):
         log.info("%s is already trained", run.path("model"))
         return finished.to(device)
@@ -111,7 +114,7 @@ def train(
         if several:
             model.info = _joined([some.info for some in models]) | info
         for stage in stages:
-            stage.conclude(model, samples, kept)
+            stage.finalise(model, samples, kept)
     run.finish("model", model)
     return model
 
@@ -141,14 +144,14 @@ def _with_codebooks(blank: Model, samples: list[Sample], settings: Settings) -> 
 
 def _start(blank: Model, samples: list[Sample], classes: list[str], settings: Settings) -> Run:
     """The state in which a group of classes begins."""
-    extended, origins = with_copies(samples, classes, settings)
-    common = settings, extended, Loader(blank.device, settings.image_memory_gb * 1e9), origins
+    extended, source_ids = with_copies(samples, classes, settings)
+    common = settings, extended, Loader(blank.device, settings.image_memory_gb * 1e9), source_ids
     if isinstance(blank, Detector):
-        return State(blank_detector(samples, classes, settings, blank).to(blank.device), *common)
+        return State(init_detector(samples, classes, settings, blank).to(blank.device), *common)
     return Run(blank, *common)
 
 
-def _follow(state: Run, stages: Sequence[Stage], run: checkpoints.Folder) -> Model:
+def _follow(state: Run, stages: Sequence[Stage], run: checkpoints.Checkpointer) -> Model:
     run.resume(state, stages)
     began, done = time.perf_counter(), 0
     layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
@@ -156,13 +159,13 @@ def _follow(state: Run, stages: Sequence[Stage], run: checkpoints.Folder) -> Mod
     with tqdm(bar_format=layout, leave=False, smoothing=0, disable=hidden) as bar, logging_redirect_tqdm():
         state.progress = lambda images: bar.update(min(images * ranks.count(), (bar.total or 0) - bar.n))
         for stage in stages[state.stage :]:
-            work = [later.work(state) for later in stages[state.stage :]]
-            left = f", about {(time.perf_counter() - began) * sum(work) / done:.0f} s left" if done else ""
+            counts = [later.image_count(state) for later in stages[state.stage :]]
+            left = f", about {(time.perf_counter() - began) * sum(counts) / done:.0f} s left" if done else ""
             log.info("stage %d of %d%s: %s", state.stage + 1, len(stages), left, stage)
-            bar.n, bar.total, bar.desc = done, done + sum(work), type(stage).__name__
-            stage.install(state)
+            bar.n, bar.total, bar.desc = done, done + sum(counts), type(stage).__name__
+            stage.setup(state)
             stage(state)
-            state.stage, done = state.stage + 1, done + work[0]
+            state.stage, done = state.stage + 1, done + counts[0]
             state.save()
     model = state.model
     if state.settings.score_thresh is not None:

@@ -58,13 +58,13 @@ def count() -> int:
     return dist.get_world_size() if _joined else 1
 
 
-def share(items: Sequence[T]) -> Sequence[T]:
+def shard(items: Sequence[T]) -> Sequence[T]:
     """This process's items."""
     return items[dist.get_rank() :: count()] if _joined else items
 
 
-def unshare(mine: list[T]) -> list[T]:
-    """Given a result on the host for each of this process's `share` of items, the results for all, in order."""
+def unshard(mine: list[T]) -> list[T]:
+    """Given a result on the host for each of this process's `shard` of items, the results for all, in order."""
     if not _joined:
         return mine
     shares: list[Any] = [None] * count()
@@ -72,7 +72,7 @@ def unshare(mine: list[T]) -> list[T]:
     return [shares[n % count()][n // count()] for n in range(sum(map(len, shares)))]
 
 
-def pool(pieces: list[Tensor], like: Tensor) -> list[Tensor]:
+def all_gather(pieces: list[Tensor], like: Tensor) -> list[Tensor]:
     """Every process's pieces, each of which has rows such as `like`'s, regrouped but in order."""
     if not _joined:
         return pieces
@@ -85,7 +85,7 @@ def pool(pieces: list[Tensor], like: Tensor) -> list[Tensor]:
     return [rows[:size] for rows, size in zip(everyone, sizes, strict=True)]
 
 
-def from_first(value: T) -> T:
+def broadcast(value: T) -> T:
     """The first process's value. Tensors in it must be on the host."""
     box = [value]
     if _joined:

@@ -21,7 +21,7 @@ def state_after():
         planned = plan(samples, Settings(**{"device": "cpu", "features": "hog", "cache_size": 3000, **settings}))
         state = State(planned.model, planned.settings, samples, Loader(planned.model.device, 1e9))
         for stage in stages:
-            stage.install(state)
+            stage.setup(state)
             stage(state)
         return state
 

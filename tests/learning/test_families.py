@@ -14,7 +14,7 @@ from hogdet.data.formats.entries import Box, make_sample
 from hogdet.evaluation import score
 from hogdet.evaluation.running import detect
 from hogdet.learning import Settings
-from hogdet.learning.copies import distorted, with_copies
+from hogdet.learning.engine.augmentation import distorted, with_copies
 from hogdet.learning.recipes import Calibrate, Initialise, Mine, RescoreInContext
 from hogdet.models.postprocess import Candidates
 
@@ -82,7 +82,7 @@ def test_context_learns_from_a_class_in_another_group():
         kept[1].append(Candidates.of(n, 0, torch.tensor([3.0 if n % 2 else -3]), torch.tensor([[100.0, 10, 180, 90]])))
     common = {"scanned": torch.arange(200), "classes": torch.tensor(1)}
     model = hogdet.Model([hogdet.models.Category(name) for name in ("rider", "horse")])
-    RescoreInContext().conclude(model, samples, [Candidates.joined(some)._asdict() | common for some in kept])
+    RescoreInContext().finalise(model, samples, [Candidates.joined(some)._asdict() | common for some in kept])
 
     def rider_given(horse):
         found = {"boxes": samples[1].boxes, "scores": torch.tensor([0.0, horse]), "labels": torch.arange(2)}
@@ -129,9 +129,9 @@ def test_a_distorted_box_follows_its_object(angle, stretch):
 
 
 def test_copies_are_positives_only_and_are_held_out_with_their_originals(scenes, state_after):
-    samples, origins = with_copies(scenes.train[:20], ["robot"], Settings(copies=3))
+    samples, source_ids = with_copies(scenes.train[:20], ["robot"], Settings(copies=3))
     assert len(samples) == 20 + 3 * sum("robot" in sample.labels for sample in scenes.train[:20])
-    assert all(samples[origin].name == sample.name for origin, sample in zip(origins, samples, strict=True))
+    assert all(samples[origin].name == sample.name for origin, sample in zip(source_ids, samples, strict=True))
     seen = []
 
     class Look(Calibrate):

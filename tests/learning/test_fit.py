@@ -10,7 +10,8 @@ from hogdet.data import read_dataset
 from hogdet.data.formats.entries import Box, make_sample
 from hogdet.evaluation import score
 from hogdet.evaluation.running import detect
-from hogdet.learning import Settings, Stage, checkpoints, planning, recipes
+from hogdet.learning import Settings, Stage, planning, recipes
+from hogdet.learning.engine import checkpoints
 from hogdet.learning.recipes import AddParts, Calibrate, Initialise, Mine, RegressBoxes, TrainParts, Truncate
 from hogdet.models.io.files import describe
 from hogdet.ops import batching
@@ -193,7 +194,7 @@ def test_four_photos_give_a_face_detector(real_data):
 
 
 def test_identity_ignores_where_a_run_happens(scenes):
-    a, b = (checkpoints.identity_of(scenes.train[:2], Settings(device=name), []) for name in ("cpu", "cuda"))
+    a, b = (checkpoints.fingerprint(scenes.train[:2], Settings(device=name), []) for name in ("cpu", "cuda"))
     assert a == b
 
 
@@ -211,7 +212,7 @@ def test_a_whole_run_keeps_its_features_on_the_gpu(scenes, backend):
 
     class Check(Stage):
         def __call__(self, state):
-            assert all(cache.rows.is_cuda for cache in state.caches.values())
+            assert all(cache.appearance.is_cuda for cache in state.caches.values())
 
     with hogdet.backend(backend), Watch():
         model = hogdet.fit(scenes.train, stages=[*recipes.default().values(), Check()], parts=4, device="cuda")

@@ -9,8 +9,8 @@ import skimage.data
 import torch
 
 import hogdet
-from hogdet.learning.boosting import boost, select_features
 from hogdet.learning.recipes import BoostCascades
+from hogdet.learning.solvers.boosting import boost, select_features
 from hogdet.ops import batching, tallies
 
 CASCADES = Path(cv2.data.haarcascades)

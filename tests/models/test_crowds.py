@@ -10,8 +10,8 @@ from hogdet.data.classes import positive_boxes
 from hogdet.data.formats.entries import Box, make_sample
 from hogdet.data.loading import Loader
 from hogdet.learning import Settings
-from hogdet.learning.state import Run
-from hogdet.learning.verification import Verify
+from hogdet.learning.engine.run import Run
+from hogdet.learning.held_out.verification import Verify
 from hogdet.models.postprocess import Candidates
 from hogdet.models.second_stage.verifier import FIRST_CHECKED, checked_rows
 from hogdet.ops.boxes import iou

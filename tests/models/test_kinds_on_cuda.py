@@ -10,8 +10,8 @@ import hogdet
 from hogdet.features import named
 from hogdet.features.sift import reflect
 from hogdet.learning import codebook
-from hogdet.learning.clustering import KMeans
 from hogdet.learning.recipes import LearnVotes, LearnWords, Verify
+from hogdet.learning.solvers.clustering import KMeans
 from hogdet.ops.patches import patches
 
 CUDA = torch.device("cuda")

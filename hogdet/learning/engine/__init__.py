@@ -1,0 +1,1 @@
+"""Running any recipe, for any kind of model."""

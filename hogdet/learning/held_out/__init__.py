@@ -1,0 +1,1 @@
+"""Learning from detections in held-out images, for any kind of model."""

@@ -1,0 +1,90 @@
+"""Settings that are chosen on held-out training images: C, suppression, the score scale and its threshold."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+
+from hogdet.data.classes import positive_boxes
+from hogdet.errors import HogdetError
+from hogdet.evaluation import Matches, ap11, best_f1
+from hogdet.learning.engine.run import Run
+from hogdet.learning.engine.stage import Stage
+from hogdet.learning.held_out.validation import HeldOut, held_out, images_scanned
+from hogdet.learning.latent_svm.state import State
+from hogdet.learning.solvers.regression import logistic
+from hogdet.models import Category, Model
+
+log = logging.getLogger(__name__)
+
+RULES = ("own", 0.5), ("own", 0.4), ("iou", 0.3), ("own", 0.7), ("iou", 0.5)  # the first is the usual best
+PRIOR_GAIN, PRIOR_OFFSET, PRIOR_SPREAD = 4.0, 1.0, 3.0  # of the log-odds, as a function of the margin
+LUCK = 15  # AP points that a choice may gain by chance, over the root of the number of objects
+
+
+def clear_best(aps: list[float], result: HeldOut, category: Category) -> int:
+    """The first, unless another is clearly better."""
+    objects = sum(len(positive_boxes(sample, category.name)) for sample in result.samples)
+    return max(range(len(aps)), key=lambda k: aps[k] - (k > 0) * LUCK / math.sqrt(objects + 1))
+
+
+def nms_variants(state: Run, category: Category) -> list[Category]:
+    """The category under each suppression rule that the settings allow."""
+    measure, overlap = state.settings.measure, state.settings.overlap
+    rules = [rule for rule in RULES if measure in (None, rule[0])] or [(measure or "", 0.5)]
+    rules = list(dict.fromkeys((m, o if overlap is None else overlap) for m, o in rules))
+    return [replace(category, measure=m, overlap=o) for m, o in rules]
+
+
+def best_rule(state: Run, result: HeldOut, label: int) -> tuple[Category, float]:
+    """A class's category with its best suppression rule, and the area AP that gives."""
+    choices = nms_variants(state, state.model.categories[label])
+    aps = [result.ap(label, choice) for choice in choices]
+    best = clear_best(aps, result, choices[0])
+    return choices[best], aps[best]
+
+
+@dataclass
+class Calibrate(Stage):
+    """Choose each class's suppression rule, and turn its margins into log-odds, on up to `images` held-out images."""
+
+    trains: ClassVar = Model
+    images: int = 400
+
+    def __call__(self, state: Run) -> None:
+        if "scanned" in state.kept:
+            raise HogdetError("Calibrate must come before Verify and RescoreInContext, which learn from its scores")
+        model, results, f1s, aps = state.model, held_out(state, self.images), [], {}
+        for label, category in enumerate(model.categories):
+            gain, offset = PRIOR_GAIN, PRIOR_OFFSET
+            category = best_rule(state, results[0], label)[0] if results else nms_variants(state, category)[0]
+            if results and (matches := results[0].fair().matches(label, category)).objects:
+                gain, offset = platt(matches)
+                f1s.append(best_f1(matches)[0])
+                aps[category.name] = 100 * ap11(matches)
+            model.categories[label] = replace(category, gain=gain, offset=offset)
+            found = f"; held-out 11-point AP {aps[category.name]:.1f}" if category.name in aps else ""
+            log.info("  %s: measure=%s overlap=%g%s", category.name, category.measure, category.overlap, found)
+        state.notes["held_out_ap11"] = aps
+        model.score_thresh = operating_point(f1s)
+
+    def image_count(self, state: Run) -> int:
+        return images_scanned(state, self.images) if isinstance(state, State) else min(self.images, state.originals)
+
+
+def operating_point(f1s: list[float]) -> float:
+    """With calibrated scores, F1 peaks where a detection's chance of being right is half of that peak."""
+    chance = max(fmean(f1s or [1]) / 2, 0.25)
+    return math.log(chance / (1 - chance))
+
+
+def platt(matches: Matches) -> tuple[float, float]:
+    """The gain and offset that turn margins into log-odds."""
+    inputs = F.pad(torch.from_numpy(matches.scores)[:, None], (0, 1), value=1)
+    prior = torch.tensor([PRIOR_GAIN, PRIOR_OFFSET])
+    gain, offset = logistic(inputs, torch.from_numpy(matches.hit), prior, PRIOR_SPREAD, least=0.5).tolist()
+    return gain, offset

@@ -1,0 +1,142 @@
+"""Detections on training images by weights that were solved without them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from hogdet.data import Sample
+from hogdet.data.classes import positive_boxes
+from hogdet.evaluation import Matches, ap_area, match
+from hogdet.learning.engine.run import Run
+from hogdet.learning.latent_svm.leaving_out import solved_without
+from hogdet.learning.latent_svm.state import State
+from hogdet.models import Category, Model
+from hogdet.models.base import RECONSIDERED
+from hogdet.models.postprocess import FLOOR, Candidates, Detections, batched_nms, by_image, ranked
+from hogdet.runtime import ranks
+
+ENOUGH_OBJECTS = 100  # of each class; no more images are scanned once there are this many
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Held-out samples, and the windows found in them before suppression.
+
+    The first `typical` are a fair draw of the training images. The rest were added for their objects.
+    """
+
+    samples: list[Sample]
+    candidates: Candidates
+    typical: int
+
+    def fair(self) -> "HeldOut":
+        rows = (self.candidates.images < self.typical).nonzero()[:, 0]
+        return HeldOut(self.samples[: self.typical], self.candidates.take(rows), self.typical)
+
+    def matches(self, label: int, category: Category) -> Matches:
+        """How one class does with these settings. Scores are margins."""
+        plain = [replace(category, gain=1.0, offset=0.0)]
+        mine = self.candidates.take((self.candidates.labels == label).nonzero()[:, 0])
+        found = batched_nms(mine._replace(labels=torch.zeros_like(mine.labels)), plain, len(self.samples))
+        return match(self.samples, by_image(found, len(self.samples)), [category.name], category.name)
+
+    def ap(self, label: int, category: Category) -> float:
+        matches = self.matches(label, category)
+        return 100 * ap_area(matches) if matches.objects else 0.0
+
+
+def _choose_images(state: Run, most: int) -> tuple[list[int], int]:
+    """The samples to scan, and how many of those are typical: up to `most` each of typical and added."""
+    folds = state.folds() if isinstance(state, State) else [f for f in state.folds() if state.without(f)]
+    missing, scanned = dict.fromkeys(state.model.classes, ENOUGH_OBJECTS), []
+
+    def add(number: int) -> None:
+        scanned.append(number)
+        for name in missing:
+            missing[name] -= len(positive_boxes(state.samples[number], name))
+
+    for fold in folds:
+        for number in fold[: most - len(scanned)] if max(missing.values()) > 0 else ():
+            add(number)
+    typical = set(scanned)
+    for number in (number for fold in folds for number in fold if number not in typical):
+        if len(scanned) < len(typical) + most and any(
+            missing.get(name, 0) > 0 for name in state.samples[number].labels
+        ):
+            add(number)
+    return scanned, len(typical)
+
+
+def held_out(state: Run, most: int, factors: Sequence[float] = (1,), interval: int | None = None) -> list[HeldOut]:
+    """A result for each multiple of C, which are solved as one batch. Empty if there is too little data."""
+    scanned, typical = _choose_images(state, most)
+    places, found = {number: place for place, number in enumerate(scanned)}, []
+    for model, sample_ids in _models(state, scanned, factors, interval):
+        found += state.map(partial(_candidates, model, places), ranks.shard(sample_ids))
+    pooled = _pooled(found)
+    shifted = (pooled._replace(labels=pooled.labels - k * len(state.model.classes)) for k in range(len(factors)))
+    return [HeldOut([state.samples[n] for n in scanned], candidates, typical) for candidates in shifted if scanned]
+
+
+def held_out_detections(state: Run, most: int) -> Candidates:
+    """The best detections in the first `most` images, with their scores as `margins`. They are found once.
+
+    They stay in `state.kept`, where `scanned` has the number of the sample that each of their `images` stands for.
+    """
+    if "scanned" not in state.kept:
+        categories, scanned, found = state.model.categories, list[int](), []
+
+        def detect(model: Model, batch: list[int], images: list[Tensor]) -> Candidates:
+            candidates = model.candidates(images, [FLOOR] * len(categories))
+            best = ranked(batched_nms(candidates, categories, len(batch), limit=RECONSIDERED).to_host(), len(batch))
+            return best._replace(images=torch.tensor(batch)[best.images])
+
+        for model, sample_ids in _models(state, range(min(most, state.originals))):
+            scanned += sample_ids
+            found += state.map(partial(detect, model), ranks.shard(sample_ids))
+        pooled, order = _pooled(found), torch.tensor(sorted(scanned), dtype=torch.int64)
+        pooled = pooled.take(pooled.images.argsort(stable=True))
+        pooled = pooled._replace(images=torch.searchsorted(order, pooled.images))
+        state.kept |= {**pooled._asdict(), "scanned": order, "classes": torch.tensor(len(categories))}
+    return _table(state.kept)
+
+
+def _table(kept: dict[str, Tensor]) -> Candidates:
+    return Candidates(*(kept[name] for name in Candidates._fields))
+
+
+def as_detections(groups: Sequence[dict[str, Tensor]]) -> list[Detections]:
+    """Each scanned image's `held_out_detections` by all the groups of classes."""
+    pieces, classes = [], 0
+    for kept in groups:
+        pieces.append(_table(kept)._replace(labels=kept["labels"] + classes))
+        classes += int(kept["classes"])
+    return by_image(Candidates.joined(pieces), max(len(kept["scanned"]) for kept in groups))
+
+
+def _models(
+    state: Run, wanted: Iterable[int], factors: Sequence[float] = (1,), interval: int | None = None
+) -> Iterator[tuple[Model, list[int]]]:
+    """For each fold that has any, the `wanted` images and a model that has not seen them."""
+    wanted = set(wanted)
+    for place, fold in enumerate(state.folds()):
+        if sample_ids := [number for number in fold if number in wanted]:
+            model = solved_without(state, place, factors, interval) if isinstance(state, State) else state.without(fold)
+            if model is not None:
+                yield model, sample_ids
+
+
+def _pooled(found: list[Candidates]) -> Candidates:
+    return Candidates(*(torch.cat(ranks.all_gather([column], column)) for column in Candidates.joined(found)))
+
+
+def _candidates(model: Model, places: dict[int, int], batch: list[int], images: list[Tensor]) -> Candidates:
+    found = model.candidates(images, [FLOOR] * len(model.classes)).to_host()
+    return found._replace(images=torch.tensor([places[number] for number in batch])[found.images])
+
+
+def images_scanned(state: Run, most: int) -> int:
+    return len(_choose_images(state, most)[0])

@@ -1,0 +1,1 @@
+"""Training roots and parts by latent SVM (thesis chapter 3)."""

@@ -1,0 +1,76 @@
+"""The examples of one component, kept on the device."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hogdet.models import Component
+from hogdet.ops.transfers import upload
+
+# A key says where an example came from, so that it can be recognised or extracted again. Part moves follow.
+SAMPLE, INTERVAL, STEP, Y, X, MIRRORED, MOVES = range(7)
+
+
+class Cache:
+    """Preallocated slots for examples, which are never moved. Their bookkeeping stays on the host.
+
+    Attributes:
+        appearance, geometry: The training vectors, as `vectors` gives them. Only these are on the device.
+        signs: +1 for a positive, -1 for a negative, and 0 for a free slot.
+        duals: Each example's dual value at the last solve, which starts the next.
+    """
+
+    def __init__(self, component: Component, negatives: int, positives: int) -> None:
+        (width, geometry), slots, like = component.vector_sizes(), negatives + positives, component.root
+        self.capacity = negatives
+        self.appearance = like.new_empty(slots, width, dtype=torch.uint8)
+        self.geometry = like.new_zeros(slots, geometry)
+        self.duals = torch.zeros(slots)
+        self.keys = torch.zeros(slots, MOVES + component.part_count, dtype=torch.int32)
+        self.signs = torch.zeros(slots, dtype=torch.int8)
+
+    def slots(self, sign: int) -> Tensor:
+        return (self.signs == sign).nonzero()[:, 0]
+
+    def used(self) -> Tensor:
+        return self.signs.nonzero()[:, 0]
+
+    @property
+    def room(self) -> int:
+        """How many more negatives fit."""
+        return self.capacity - int((self.signs < 0).sum())
+
+    def known(self, sign: int) -> dict[bytes, int]:
+        """The slot of each example of this sign, by its key's bytes."""
+        slots = self.slots(sign)
+        return {key.tobytes(): slot for key, slot in zip(self.keys[slots].numpy(), slots.tolist(), strict=True)}
+
+    def claim(self, sign: int, count: int) -> Tensor:
+        """Take `count` free slots. Positives beyond their share get -1, which `put` passes over."""
+        room = self.room if sign < 0 else len(self.signs) - self.capacity - len(self.slots(1))
+        slots = self.slots(0)[: min(count, room)]
+        self.signs[slots], self.duals[slots] = sign, 0
+        return F.pad(slots, (0, count - len(slots)), value=-1)
+
+    def put(self, slots: Tensor, keys: Tensor, appearance: Tensor, geometry: Tensor) -> None:
+        """Fill claimed slots in place. `slots` and `keys` are on the host, and the others on the device."""
+        if (slots < 0).any():
+            fit = (slots >= 0).nonzero()[:, 0]
+            slots, keys = slots[fit], keys[fit]
+            fit = upload(fit, appearance.device)
+            appearance, geometry = appearance[fit], geometry[fit]
+        self.keys[slots], index = keys, upload(slots, appearance.device)
+        # Eight bytes at a time is several times faster on a CPU.
+        self.appearance.view(torch.int64).index_copy_(0, index, appearance.view(torch.int64))
+        self.geometry.index_copy_(0, index, geometry)
+
+    def prune(self, scores: Tensor) -> None:
+        """Given the used slots' scores, keep the margin violators and the next hardest negatives up to half full.
+
+        A quarter of the cache is freed in any case, so that mining can go on. The scores are on the host.
+        """
+        slots = self.used()
+        negative = self.signs[slots] < 0
+        scores, order = scores[negative].sort(descending=True, stable=True)
+        kept = min(max(int((scores > -1.01).sum()), self.capacity // 2), self.capacity * 3 // 4)
+        self.signs[slots[negative][order[kept:]]] = 0

@@ -1,0 +1,143 @@
+"""Putting windows into caches: as positives, as negatives, or again from their keys."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hogdet.learning.engine.run import chunks
+from hogdet.learning.latent_svm.cache import INTERVAL, MIRRORED, MOVES, SAMPLE, STEP, X, Y
+from hogdet.learning.latent_svm.latent import Freedom, LatentSearch
+from hogdet.learning.latent_svm.state import State
+from hogdet.models import Component
+from hogdet.models.linear.scan import Scan
+from hogdet.models.linear.vectors import vectors
+from hogdet.models.linear.windows import View, Windows
+from hogdet.ops.transfers import upload
+from hogdet.runtime import ranks
+
+R = TypeVar("R")
+
+CHUNK = 64  # images whose examples are stored together
+
+
+class Examples(NamedTuple):
+    component: Component
+    keys: Tensor
+    appearance: Tensor
+    geometry: Tensor
+
+
+def keys_of(scan: Scan, windows: Windows, sample_ids: list[int]) -> Iterator[tuple[View, np.ndarray, np.ndarray]]:
+    """Each view that has windows, their rows, and their int32 keys. This waits for the device once.
+
+    `sample_ids` has the sample number of each of the scan's images.
+    """
+    table = torch.column_stack([*windows[:3], windows.displacement]).cpu().numpy()
+    views, grid, centre = table[:, :3].T
+    (image, step), mirrored = scan.levels[grid].T, np.array([view.mirrored for view in scan.views])
+    places = np.array(sample_ids)[image], np.full_like(step, scan.interval), step, scan.cells(grid, centre)
+    keys = np.column_stack([*places, mirrored[views], table[:, 3:]]).astype(np.int32)
+    for number in np.unique(views).tolist():
+        view, rows = scan.views[number], np.flatnonzero(views == number)
+        yield view, rows, keys[rows, : MOVES + view.component.part_count]
+
+
+def extract(scan: Scan, windows: Windows, sample_ids: list[int]) -> list[Examples]:
+    """The examples under scored windows, a piece for each view, given the sample number of each image."""
+    if not len(windows.view):
+        return []
+    scan.plane(scan.model.features, windows)
+    if windows.displacement.shape[1]:
+        scan.part_plane(windows)
+    return [
+        Examples(view.component, torch.from_numpy(keys), *vectors(scan, view, windows.take(upload(rows, scan.device))))
+        for view, rows, keys in keys_of(scan, windows, sample_ids)
+    ]
+
+
+def store(state: State, sign: int, found: list[Examples]) -> None:
+    """Add every process's examples in the order of their keys, so that batches and ranks change nothing."""
+    for component, cache in state.caches.items():
+        mine = [examples for examples in found if examples.component is component]
+        keys = ranks.all_gather([examples.keys for examples in mine], cache.keys)
+        appearance = ranks.all_gather([examples.appearance for examples in mine], cache.appearance)
+        geometry = ranks.all_gather([examples.geometry for examples in mine], cache.geometry)
+        if keys:
+            order = torch.from_numpy(np.lexsort(torch.cat(keys).numpy().T[::-1]))
+            slots = cache.claim(sign, len(order))[order.argsort()]
+            for piece in zip(slots.split([len(some) for some in keys]), keys, appearance, geometry, strict=True):
+                cache.put(*piece)
+
+
+def over_objects(
+    state: State, function: Callable[[LatentSearch, list[int]], list[R]], sample_ids: Sequence[int], interval: int
+) -> list[R]:
+    """All that `function(search, sample numbers)` lists, over this process's share of the numbered samples."""
+
+    def visit(batch: list[int], images: list[Tensor]) -> list[R]:
+        search = LatentSearch.of(state.model, [state.samples[n] for n in batch], images, interval)
+        return function(search, batch) if search else []
+
+    return [item for items in state.map(visit, ranks.shard(sample_ids)) for item in items]
+
+
+def relabel(state: State, freedom: Freedom, interval: int) -> None:
+    """Replace the positives by each box's best window."""
+    before = {}
+    for component, cache in state.caches.items():
+        before[component] = cache.known(1), cache.duals.clone()
+        cache.signs[cache.signs > 0] = 0
+
+    def choose(search: LatentSearch, batch: list[int]) -> list[Examples]:
+        return extract(search.scan, search.best(freedom, state.settings.latent_overlap), batch)
+
+    for chunk in chunks(state.with_objects(), CHUNK):
+        store(state, 1, over_objects(state, choose, chunk, interval))
+    for component, (slots, duals) in before.items():  # positives that stayed keep their warm start
+        cache = state.caches[component]
+        stayed = [(slot, slots[key]) for key, slot in cache.known(1).items() if key in slots]
+        new, old = torch.tensor(stayed, dtype=torch.int64).view(-1, 2).T
+        cache.duals[new] = duals[old]
+
+
+def reextract(state: State, components: Iterable[Component], place_parts: bool = False) -> None:
+    """Extract the components' examples again from their keys, with parts as they were or placed afresh."""
+    caches = {component: state.caches[component] for component in components}
+    for interval in sorted({i for cache in caches.values() for i in cache.keys[cache.used(), INTERVAL].tolist()}):
+        slots: dict[View, Tensor] = {}
+        for component, cache in caches.items():
+            used = cache.used()[cache.keys[cache.used(), INTERVAL] == interval]
+            slots |= {View(component, m): used[cache.keys[used, MIRRORED] == m] for m in component.orientations}
+        _reextract(state, slots, interval, place_parts)
+
+
+def _reextract(state: State, slots: dict[View, Tensor], interval: int, place_parts: bool) -> None:
+    owners = {view: state.caches[view.component].keys[mine, SAMPLE] for view, mine in slots.items()}
+
+    def visit(batch: list[int], images: list[Tensor]) -> None:
+        here = {view: slots[view][(own >= batch[0]) & (own <= batch[-1])] for view, own in owners.items()}
+        here = {view: here[view] for view in state.model.components.views(images[0].device) if len(here.get(view, ()))}
+        keys = {view: state.caches[view.component].keys[mine].numpy() for view, mine in here.items()}
+        scan, windows = _find(state, keys, batch, images, interval)
+        windows = state.model.components(scan, windows) if place_parts else windows
+        for mine, (component, *example) in zip(here.values(), extract(scan, windows, batch), strict=True):
+            state.caches[component].put(mine, *example)  # no two batches share a slot
+
+    state.map(visit, torch.cat(list(owners.values())).unique().tolist())
+
+
+def _find(
+    state: State, keys: dict[View, np.ndarray], batch: list[int], images: list[Tensor], interval: int
+) -> tuple[Scan, Windows]:
+    """A scan of just the levels that the keys name, and their windows in it."""
+    width = MOVES + max(component.part_count for component in state.model.components)
+    table = np.concatenate([np.pad(some, ((0, 0), (0, width - some.shape[1]))) for some in keys.values()], dtype=int)
+    pairs = np.stack([np.searchsorted(batch, table[:, SAMPLE]), table[:, STEP]], 1)
+    levels, grid = np.unique(pairs, axis=0, return_inverse=True)
+    scan = Scan(state.model, images, levels, interval)
+    views = np.repeat([scan.views.index(view) for view in keys], [len(some) for some in keys.values()])
+    windows = scan.at(views, grid.ravel(), table[:, [Y, X]])
+    return scan, windows._replace(displacement=upload(table[:, MOVES:].copy(), scan.device))

@@ -1,0 +1,155 @@
+"""Solving for components' weights over their caches."""
+
+import logging
+import math
+from collections.abc import Iterable, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hogdet.learning.engine.stage import Stage
+from hogdet.learning.latent_svm.state import State
+from hogdet.learning.solvers.problem import Problem, Solution, WarmStart
+from hogdet.models import Component
+from hogdet.models.linear.components import OCTAVES
+from hogdet.ops.rows import row_products
+from hogdet.ops.transfers import upload
+from hogdet.runtime import ranks
+
+log = logging.getLogger(__name__)
+
+DEFORMATION_L2 = 10.0
+DEFORMATION_BOUNDS = [0.001, -math.inf, 0.001, -math.inf]
+MAX_BATCH = 64  # components solved together. Each needs about 100 bytes for each weight and value of C
+COARSE_TOL, FINE_TOL = 1e-2, 1e-3  # duality gaps that end a solve
+POSITIVE_QUANTILE, SUPPORT_QUANTILE = 0.02, 0.25
+FEW_OBJECTS = 20  # with this many, unseen objects may score a whole standard deviation below the seen ones
+
+
+class Method(Stage):
+    """A stage that changes how weights are fitted, from here to the end of the recipe."""
+
+    def solve(self, problems: Sequence[Problem], C: Tensor, starts: Sequence[WarmStart], tol: float) -> list[Solution]:
+        """A `Solver`."""
+        raise NotImplementedError
+
+    def setup(self, state: State) -> None:
+        state.solver = self.solve
+
+    def __call__(self, state: State) -> None:
+        refit(state, tolerance=FINE_TOL)
+
+    def image_count(self, state: State) -> int:
+        return 0
+
+
+def problem_of(state: State, component: Component) -> Problem:
+    """The problem that a component's cache poses. Its examples are the used slots, in order."""
+    cache, parts = state.caches[component], component.part_count
+    index = cache.used()
+    targets = cache.signs[index].float()
+    return Problem(
+        cache.appearance,
+        cache.geometry,
+        index,
+        targets,
+        sample_weight=torch.where(targets > 0, state.settings.J / state.repeats(component.label), 1.0),
+        l2_weights=targets.new_tensor([DEFORMATION_L2] * 4 * parts + [1] * OCTAVES),
+        lower_bounds=targets.new_tensor(DEFORMATION_BOUNDS * parts + [-math.inf] * OCTAVES),
+        filters=component.filter_columns(),
+        mirror=state.model.mirror_places(component) if component.symmetry == "folded" else None,
+    )
+
+
+def first_C(state: State, label: int) -> float:
+    """A C that suits the features' spread, and is larger when there are few positives to outweigh the regulariser."""
+    components = state.components(label)
+    spread = float(torch.stack([problem_of(state, component).moments()[1] for component in components]).mean())
+    return float(f"{12 / spread / math.sqrt(state.positives(label) / len(components)):.2g}")
+
+
+def solutions_of(
+    state: State, components: Sequence[Component], problems: Sequence[Problem], factors: Sequence[float], tol: float
+) -> list[Solution]:
+    """Solve each component's problem for these multiples of its class's C, from its present weights and duals.
+
+    The first process solves, so that all go on from the very same weights.
+    """
+    C = torch.tensor([[factor * state.C[c.label] for factor in factors] for c in components])
+    solutions: list[Solution] = []
+    if ranks.is_first():
+        starts = [
+            WarmStart(component.weights(), component.bias.detach(), state.caches[component].duals[problem.index])
+            for component, problem in zip(components, problems, strict=True)
+        ]
+        for first in range(0, len(problems), MAX_BATCH):
+            batch = slice(first, first + MAX_BATCH)
+            solutions += state.solver(problems[batch], C[batch], starts[batch], tol)
+    if ranks.count() > 1:
+        shared = ranks.broadcast([solution.to(torch.device("cpu")) for solution in solutions])
+        solutions = [solution.to(state.model.device) for solution in shared]
+    for component, solution in zip(components, solutions, strict=True):
+        note_unconverged(state, component, solution, tol)
+    return solutions
+
+
+def note_unconverged(state: State, component: Component, solution: Solution, tol: float) -> None:
+    """If a solve stopped short of its tolerance, warn, and leave a record for the model's `info`."""
+    if solution.converged.all():
+        return
+    name, gap = state.model.classes[component.label], float(solution.gap.max())
+    message = "  %s: the solver stopped after %d iterations with a gap of %.2g, short of %.2g; a smaller C is easier"
+    log.warning(message, name, solution.n_iter, gap, tol)
+    record = {"class": name, "stage": state.stage + 1, "gap": gap, "tol": tol, "n_iter": solution.n_iter}
+    state.notes.setdefault("unconverged", []).append(record)
+
+
+def recall_threshold(scores: Tensor, quantile: float) -> Tensor:
+    """A threshold that all but a `quantile` of unseen objects should pass, given what the seen ones score."""
+    if len(scores) < 2:
+        return scores.new_full((), -math.inf)
+    return scores.quantile(quantile) - scores.std() * FEW_OBJECTS / len(scores)
+
+
+def root_responses(component: Component, problem: Problem) -> Tensor:
+    """`[n]` the root filter's part of each example's score."""
+    root = F.pad(component.root.flatten(), (0, problem.rows.shape[1] - component.root.numel()))
+    return row_products(problem.rows, upload(problem.index, problem.device), root[None])[0]
+
+
+def parts_threshold(component: Component, problem: Problem, duals: Tensor) -> Tensor:
+    """Parts are placed where the root responds as it does on nearly all positives, or on most support vectors."""
+    threshold = recall_threshold(root_responses(component, problem.only(problem.targets > 0)), POSITIVE_QUANTILE)
+    hard = root_responses(component, problem.only((problem.targets < 0) & (duals > 0)))
+    return threshold.minimum(hard.quantile(SUPPORT_QUANTILE)) if len(hard) else threshold
+
+
+def refit(state: State, labels: Iterable[int] | None = None, tolerance: float = COARSE_TOL) -> None:
+    """Solve for the components of these classes, or of all, as one batch, and drop the negatives that are easy."""
+    labels = range(len(state.model.classes)) if labels is None else labels
+    components = [component for label in labels for component in state.components(label)]
+    if not components:
+        return
+    problems = [problem_of(state, component) for component in components]
+    solutions = solutions_of(state, components, problems, [1], tolerance)
+    joined = torch.cat([torch.cat([solution.duals, solution.scores]) for solution in solutions], 1).cpu()
+    results = joined.split([len(problem.index) for problem in problems], 1)
+    totals: dict[int, Tensor] = {}
+    for component, problem, solution, (duals, scores) in zip(components, problems, solutions, results, strict=True):
+        component.set_weights(solution.weights[0], solution.biases[0])
+        state.caches[component].duals[problem.index] = duals
+        state.caches[component].prune(scores)
+        if component.parts is not None and state.settings.cascade:
+            component.parts.threshold.copy_(parts_threshold(component, problem, duals))
+        counts = (problem.targets > 0).sum(), (problem.targets < 0).sum(), (duals > 0).sum()
+        totals[component.label] = totals.get(component.label, 0) + torch.stack([solution.objectives[0], *counts])
+    for label, figures in totals.items():
+        _log_fit(state.model.classes[label], figures.tolist())
+
+
+def _log_fit(name: str, figures: list[float]) -> None:
+    kinds = "objective", "positives", "negatives", "support_vectors"
+    scalars = {f"{kind}/{name}": figure for kind, figure in zip(kinds, figures, strict=True)}
+    message = "  %s: objective %.4f; cache of %d positives and %d negatives; %d support vectors"
+    log.info(message, name, *figures, extra={"scalars": scalars})

@@ -1,0 +1,67 @@
+"""The number and sizes of roots, from the training boxes (thesis 3.2)."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from hogdet.data import Sample
+from hogdet.errors import HogdetError
+from hogdet.features import named
+from hogdet.learning.engine.settings import Settings
+from hogdet.learning.engine.shapes import box_sizes, category_of, typical_box
+from hogdet.models import Component, Detector
+from hogdet.models.checks import MAX_COMPONENTS, MAX_SIDE
+
+CONTEXT = 1.5  # cells around the object, on each side
+ASPECT_SPAN = 1.9  # the ratio between the aspects of the boxes that one root can serve
+MOST_COMPONENTS, BOXES_PER_COMPONENT = 4, 4
+PARTS, BOXES_FOR_PARTS = 8, 200
+
+
+def may_have_parts(settings: Settings, boxes: int) -> bool:
+    if settings.parts is None:
+        return boxes >= BOXES_FOR_PARTS and settings.cell % 2 == 0 and settings.cell >= 4
+    return settings.parts > 0
+
+
+def init_detector(
+    samples: list[Sample], classes: list[str], settings: Settings, like: Detector | None = None
+) -> Detector:
+    """A detector with zero weights, whose roots have the shapes of groups of boxes by aspect ratio.
+
+    It has the features of the one that it is `like`, or else new ones.
+    """
+    new = (named(name, settings.cell, **settings.patterns) for name in (settings.features, settings.part_features))
+    features, part_features = (like.features, like.part_features) if like else new
+    symmetry = settings.symmetry or "pair"
+    if not (features.can_mirror and part_features.can_mirror):
+        symmetry = "none"
+    context = settings.context
+    if context is None:  # a root must not see made-up surroundings
+        context = -features.spill if any(sample.padded for sample in samples) else CONTEXT
+    categories, components = [], []
+    for label, name in enumerate(classes):
+        ratios = []
+        for sizes in _by_aspect(box_sizes(samples, name) / settings.cell, settings.components):
+            box = typical_box(sizes, settings)
+            size = [max(round(side + 2 * context), 3) for side in box]
+            if max(size) > MAX_SIDE:
+                raise HogdetError(f"{name!r} would need a root of {size} cells, and the limit is {MAX_SIDE} a side")
+            components.append(Component(label, box, symmetry, torch.zeros(*size, features.depth)))
+            ratios.append(math.prod(box) / sizes.prod(1))
+        categories.append(category_of(name, torch.cat(ratios), settings))
+    if len(components) > MAX_COMPONENTS:
+        raise HogdetError(f"{len(classes)} classes need over {MAX_COMPONENTS} roots, which is the limit; set classes=")
+    return Detector(features, categories, components, part_features, settings.interval)
+
+
+def _by_aspect(sizes: Tensor, count: int | None) -> list[Tensor]:
+    """`[N, 2]` sizes in `count` equal groups or, by default, in as many clusters as their shapes need."""
+    aspects, order = (sizes[:, 0] / sizes[:, 1]).log().sort(stable=True)
+    if count:
+        return list(sizes[order].tensor_split(min(count, len(sizes))))
+    low, high = aspects.quantile(torch.tensor([0.08, 0.92]))
+    count = min(math.ceil((high - low) / math.log(ASPECT_SPAN)), MOST_COMPONENTS, len(sizes) // BOXES_PER_COMPONENT)
+    edges = torch.linspace(low, high, max(count, 1) + 1)[1:-1]
+    return [group for group in sizes[order].tensor_split(torch.searchsorted(aspects, edges)) if len(group)]

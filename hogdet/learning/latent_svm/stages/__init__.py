@@ -1,0 +1,1 @@
+"""The stages that train a detector of roots and parts."""

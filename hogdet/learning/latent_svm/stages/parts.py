@@ -1,0 +1,140 @@
+"""Giving roots their parts (thesis 3.3.2, stage III)."""
+
+import logging
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hogdet.learning.engine.stage import Stage
+from hogdet.learning.held_out.calibration import best_rule
+from hogdet.learning.held_out.validation import held_out
+from hogdet.learning.latent_svm.cache import MOVES
+from hogdet.learning.latent_svm.examples import reextract
+from hogdet.learning.latent_svm.fitting import FINE_TOL, refit
+from hogdet.learning.latent_svm.shapes import PARTS, may_have_parts
+from hogdet.learning.latent_svm.stages.roots import Mine, Relabel
+from hogdet.learning.latent_svm.state import State
+from hogdet.models import Component, Parts
+from hogdet.ops.filters import AT_REST
+from hogdet.ops.transfers import constant, upload
+
+log = logging.getLogger(__name__)
+
+FIRST_COSTS = [0.01, 0.0, 0.01, 0.0]
+GOOD_ENOUGH = 70  # held-out AP from which roots alone will do
+TRIAL_IMAGES = 400
+
+
+@dataclass
+class AddParts(Stage):
+    """Add parts of `size` half cells, and train them at rest on the cache before they first move.
+
+    If `settings.parts` is not set, they go to classes that have many boxes and that roots alone find hard.
+    """
+
+    size: int = 6
+
+    def __call__(self, state: State) -> None:
+        model, labels = state.model, self._labels(state)
+        components = [component for component in model.components if component.label in labels]
+        for component in components:
+            size = min(self.size, 2 * component.size[0]), min(self.size, 2 * component.size[1])
+            anchors = _anchors(component, state.settings.parts or PARTS, size, model.features.dim)
+            filters = component.root.new_zeros(len(anchors), *size, model.part_features.depth)
+            _attach(state, component, Parts(filters, filters.new_zeros(len(anchors), 4), anchors))
+        reextract(state, components)
+        refit(state, labels)
+        for component in components:
+            component.parts.costs[:] = constant(FIRST_COSTS, model.device)
+        reextract(state, components, place_parts=True)
+        refit(state, labels)
+
+    def _labels(self, state: State) -> list[int]:
+        labels = [k for k in range(len(state.model.classes)) if may_have_parts(state.settings, state.positives(k))]
+        if state.settings.parts is None:
+            known = state.notes.get("early_ap", {})
+            aps = _held_out_aps(state, [k for k in labels if known.get(state.model.classes[k], 0) < GOOD_ENOUGH])
+            labels = [label for label in aps if aps[label] < GOOD_ENOUGH]
+            state.notes["root_ap"] = {state.model.classes[label]: aps[label] for label in labels}
+        return labels
+
+    def image_count(self, state: State) -> int:
+        return 2 * state.originals if state.settings.parts else 0
+
+
+@dataclass
+class TrainParts(Stage):
+    """Mine `images` images and relabel, `rounds` times, if any class has parts.
+
+    Fresh negatives come first, since those in the cache hold part placements that are out of date.
+    """
+
+    rounds: int = 3
+    images: int = 150
+
+    def __call__(self, state: State) -> None:
+        if any(component.parts is not None for component in state.model.components):
+            while state.round < self.rounds:
+                Mine(self.images)(state)
+                Relabel()(state)
+                state.round += 1
+                state.save()
+            state.round = 0
+
+    def image_count(self, state: State) -> int:
+        wanted = state.settings.parts or any(component.parts is not None for component in state.model.components)
+        return 2 * self.rounds * (Mine(self.images).image_count(state) + super().image_count(state)) if wanted else 0
+
+
+@dataclass
+class ReviewParts(Stage):
+    """Take away parts that nobody asked for and that have not raised their class's held-out AP."""
+
+    gain: float = 1.0
+
+    def __call__(self, state: State) -> None:
+        before = {state.model.classes.index(name): ap for name, ap in state.notes.get("root_ap", {}).items()}
+        after = _held_out_aps(state, list(before))
+        for label, ap in after.items():
+            message = "  %s: held-out AP is %.1f with parts, and was %.1f without"
+            log.info(message, state.model.classes[label], ap, before[label])
+        idle = [label for label, ap in after.items() if ap < before[label] + self.gain]
+        components = [component for component in state.model.components if component.label in idle]
+        for component in components:
+            _attach(state, component, None)
+        reextract(state, components)
+        refit(state, idle, FINE_TOL)
+
+    def image_count(self, state: State) -> int:
+        return 0
+
+
+def _held_out_aps(state: State, labels: list[int]) -> dict[int, float]:
+    results = held_out(state, TRIAL_IMAGES, interval=5) if labels else []
+    return {label: best_rule(state, results[0], label)[1] for label in labels} if results else {}
+
+
+def _attach(state: State, component: Component, parts: Parts | None) -> None:
+    """Change a component's parts. Its new cache has the keys of the positives and the support vectors."""
+    old, component.parts = state.caches[component], parts
+    cache = state.new_cache(component)
+    cache.keys[:, :MOVES], cache.keys[:, MOVES:] = old.keys[:, :MOVES], AT_REST
+    cache.signs, cache.duals = old.signs * ((old.signs > 0) | (old.duals > 0)), old.duals
+
+
+def _anchors(component: Component, count: int, size: tuple[int, int], dim: int) -> Tensor:
+    """Greedily cover the positive energy of the doubled root. A folded root's parts come in mirrored pairs."""
+    energy = component.root[..., :dim].relu().square().sum(2).cpu()[None, None]
+    energy = F.interpolate(energy, scale_factor=2, mode="bilinear")[0]
+    folded, first, second = component.symmetry == "folded", [], []
+    for _ in range(-(-count // 2) if folded else count):
+        covered = F.avg_pool2d(energy, size, stride=1)[0]
+        y, x = divmod(int(covered.argmax()), covered.shape[1])
+        first.append((y, x))
+        if folded:
+            second.append((y, covered.shape[1] - 1 - x))
+        for top, left in first[-1:] + second[-1:]:
+            energy[0, top : top + size[0], left : left + size[1]] *= 0.1
+    return upload(torch.tensor(first + second[::-1]), component.root.device)

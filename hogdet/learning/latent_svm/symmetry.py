@@ -1,0 +1,53 @@
+"""Telling left from right (thesis 3.4)."""
+
+import logging
+
+import torch
+from torch import Tensor
+
+from hogdet.learning.engine.symmetry import LOPSIDED, faces_one_way, facing_direction
+from hogdet.learning.latent_svm.cache import MIRRORED
+from hogdet.learning.latent_svm.state import State
+from hogdet.models import Component
+from hogdet.ops.transfers import upload
+
+log = logging.getLogger(__name__)
+
+SAMPLE = 2000  # positives that the clustering looks at
+PAIR_BOXES = 100  # with fewer, folding makes better use of them
+
+
+def settle_symmetry(state: State, label: int) -> None:
+    """Choose a class's symmetry, unless it is set, and turn the positives of mirrored pairs to face one way."""
+    components, symmetry = state.components(label), state.settings.symmetry
+    if symmetry in ("folded", "none") or not state.model.can_mirror:
+        return
+    turned, shared = zip(*(_sides(state, component) for component in components), strict=True)
+    if symmetry is None:
+        repeats, sided = state.repeats(label), max(shared) > LOPSIDED or len(components) > 1
+        paired = sided and sum(map(len, turned)) >= PAIR_BOXES * repeats
+        symmetry = "none" if faces_one_way(turned, shared, repeats) else "pair" if paired else "folded"
+        log.info("  %s: symmetry=%s", state.model.classes[label], symmetry)
+    for component, some in zip(components, turned, strict=True):
+        component.symmetry = symmetry
+        if symmetry == "pair":
+            cache = state.caches[component]
+            slots = cache.slots(1)[some]
+            index, cache.keys[slots, MIRRORED] = upload(slots, cache.appearance.device), 1
+            cache.appearance.index_copy_(0, index, _mirrored(state, component, cache.appearance[index]))
+
+
+def _mirrored(state: State, component: Component, rows: Tensor) -> Tensor:
+    return state.model.features.flip(rows.view(-1, *component.root.shape)).flatten(1)
+
+
+def _sides(state: State, component: Component) -> tuple[Tensor, float]:
+    """Which positives face the other way, and the share of their asymmetry that this explains."""
+    cache = state.caches[component]
+
+    def asymmetry(slots: Tensor) -> Tensor:
+        rows = cache.appearance[upload(slots, cache.appearance.device)]
+        return (rows.float() - _mirrored(state, component, rows)) / 255
+
+    direction, shared = facing_direction(asymmetry(cache.slots(1)[: min(SAMPLE, 2**24 // cache.appearance.shape[1])]))
+    return torch.cat([asymmetry(slots) @ direction < 0 for slots in cache.slots(1).split(500)]).cpu(), shared

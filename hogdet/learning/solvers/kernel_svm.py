@@ -1,0 +1,53 @@
+"""SVMs with a chi-square kernel and a squared hinge, by Newton's method on the margin violators."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from hogdet.models.second_stage.verifier import KernelSVM
+from hogdet.ops.distances import chi_square
+
+FOLDS = 3
+MAX_ITER, SETTLED = 12, 0.01  # the share of the support vectors that may still be changing
+
+
+class GramMatrix:
+    """The similarities of uint8 `[N, D]` histograms, whose channels begin at the columns `starts`.
+
+    Each channel counts equally, and histograms at the mean distance have a similarity of `exp(-gamma)`.
+    """
+
+    def __init__(self, histograms: Tensor, starts: Sequence[int], gamma: float) -> None:
+        self.histograms, self.scales = histograms, torch.ones(histograms.shape[1], device=histograms.device)
+        for first, end in itertools.pairwise([*starts, None]):
+            some = histograms[:: len(histograms) // 300 + 1, first:end]
+            mean = chi_square(some, some, self.scales[first:end]).mean().nan_to_num().clamp(min=1)
+            self.scales[first:end] = gamma / len(starts) / mean
+        self.matrix = chi_square(histograms, histograms, self.scales).neg_().exp_()
+
+    def fit(self, signs: Tensor, groups: Tensor, C: float) -> tuple[KernelSVM, Tensor]:
+        """An SVM for `[N]` signs, where 0 leaves an example out, and each one's margin without its whole group."""
+        weights, margins = self._solve(signs, C, (signs > 0) | (signs < 0) & (groups % 4 == 0)), torch.zeros_like(signs)
+        for fold in range(FOLDS):
+            mine = groups % FOLDS == fold
+            margins = margins.where(~mine, self._margins(self._solve(signs * ~mine, C, (weights != 0) & ~mine)))
+        used = weights != 0
+        return KernelSVM(self.histograms[used], self.scales.clone(), weights[used], weights.sum()), margins
+
+    def _margins(self, weights: Tensor) -> Tensor:
+        """The bias is the weight of one more, constant, feature."""
+        return self.matrix @ weights + weights.sum()
+
+    def _solve(self, signs: Tensor, C: float, violators: Tensor) -> Tensor:
+        for _ in range(MAX_ITER):
+            index = violators.nonzero()[:, 0]
+            system = self.matrix.index_select(0, index).index_select(1, index).add_(1)
+            system.diagonal().add_(1 / (2 * C))
+            found = torch.cholesky_solve(signs[index, None], torch.linalg.cholesky(system))[:, 0]
+            weights = torch.zeros_like(signs).index_copy_(0, index, found)
+            before, violators = violators, (signs * self._margins(weights) < 1) & (signs != 0)
+            if (violators != before).sum() <= SETTLED * len(index):
+                break
+        return weights

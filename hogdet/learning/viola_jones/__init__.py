@@ -1,0 +1,1 @@
+"""Training Viola and Jones's boosted cascades."""
