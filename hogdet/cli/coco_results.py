@@ -35,7 +35,8 @@ class CocoResults:
 
     def __init__(self, path: Path, images: Sequence[Path], model: Model, annotations: Path | None) -> None:
         _check_replaceable(path)
-        self._path, self._classes = path.resolve(), model.classes
+        self._path = path.resolve()
+        self._classes = model.classes
         self._found: dict[Id, dict[str, Tensor]] = {}
         if annotations:
             listed, self._category_ids = read_ids(annotations)

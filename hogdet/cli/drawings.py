@@ -29,7 +29,9 @@ def targets(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
     def is_replaceable(path: Path) -> bool:
         return not os.path.lexists(path) or (is_drawing(path) and os.path.realpath(path) not in inputs)
 
-    inputs, names, found = set(map(os.path.realpath, paths)), FileNames(), {}
+    inputs = set(map(os.path.realpath, paths))
+    names = FileNames()
+    found = {}
     out.mkdir(parents=True, exist_ok=True)
     for path, name in zip(paths, below_common_folder(paths), strict=True):
         keeps_format = name.suffix.lower() in (".jpg", ".jpeg", ".png")
@@ -41,7 +43,8 @@ def targets(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
 def draw(image: Tensor, found: dict[str, Tensor], classes: list[str], target: Path) -> None:
     from hogdet.plotting.drawing import draw_detections  # matplotlib is slow to import
 
-    picture, data = draw_detections(image, found, classes), io.BytesIO()
+    picture = draw_detections(image, found, classes)
+    data = io.BytesIO()
     if target.suffix.lower() == ".png":
         text = PngInfo()
         text.add_text("Comment", _MARK)

@@ -46,7 +46,9 @@ class Cost:
     """
 
     def __init__(self, folder: Path, device: torch.device) -> None:
-        self._path, self._device, self._began = folder / ".cost.json", device, time.perf_counter()
+        self._path = folder / ".cost.json"
+        self._device = device
+        self._began = time.perf_counter()
         kept = [path for path in (self._path, folder / "metrics.json") if path.exists() and holds_training(folder)]
         saved = json.loads(kept[0].read_text()) if kept else {}
         self._earlier = {name: saved[name] for name in ("train_seconds", "peak_memory_gb") if name in saved}

@@ -61,7 +61,9 @@ def _evaluate_split(
     model: Model, splits: Splits, name: str, samples: list[Sample], config: DictConfig, folder: Path
 ) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
     """The split's figures, unless no image is left to score, and its overlap with the model's training images."""
-    title, digester, began = f"{splits.name} {name}", Digester(samples), time.perf_counter()
+    title = f"{splits.name} {name}"
+    digester = Digester(samples)
+    began = time.perf_counter()
     context, model.context = model.context, None
     plain, model.context = detect(model, digester.samples), context
     detections = plain

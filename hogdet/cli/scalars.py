@@ -16,7 +16,8 @@ class _Scalars(logging.Handler):
 
     def __init__(self, writer: Any) -> None:
         super().__init__()
-        self.writer, self.steps = writer, Counter[str]()
+        self.writer = writer
+        self.steps = Counter[str]()
 
     def emit(self, record: logging.LogRecord) -> None:
         for name, value in getattr(record, "scalars", {}).items():

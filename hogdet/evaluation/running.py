@@ -16,7 +16,7 @@ from hogdet.evaluation.windows import det_curve
 from hogdet.models import Detector, Model
 from hogdet.models.linear.refinement import rescore
 from hogdet.models.linear.scan import Scan
-from hogdet.models.postprocess import FLOOR, Candidates
+from hogdet.models.postprocess import MIN_MARGIN, Candidates
 from hogdet.ops.boxes import iou
 from hogdet.runtime import ranks
 from hogdet.runtime.devices import host_by_default
@@ -28,7 +28,8 @@ _KEPT_SHARE = 1e-3  # of background windows, which is where a DET curve ends
 
 def _over(model: Model, samples: list[Sample], function: Callable[[list[Sample], list[Tensor]], list[R]]) -> list[R]:
     """`function`'s result for each sample, with the work shared out and a progress bar."""
-    mine, results = ranks.shard(samples), []
+    mine = ranks.shard(samples)
+    results = []
     found = Loader(model.device).map(
         lambda places, images: function([mine[n] for n in places], images), mine, model.max_scale
     )
@@ -66,10 +67,11 @@ def window_curves(model: Detector, samples: list[Sample]) -> dict[str, tuple[np.
 
 def _window_scores(model: Detector, sample: Sample, image: Tensor) -> list[tuple[Tensor, Tensor, int]]:
     """For each class: its objects' scores, the highest background scores, and the number of background windows."""
-    found, totals = Candidates.joined([]), [0] * len(model.classes)
+    found = Candidates.joined([])
+    totals = [0] * len(model.classes)
     if len(levels := Scan.all_levels(model, [image], model.interval)):
         scan = Scan(model, [image], levels, model.interval)
-        windows = rescore(scan, model.components(scan, cascade=model.cascade), FLOOR)
+        windows = rescore(scan, model.components(scan, cascade=model.cascade), MIN_MARGIN)
         found = Candidates.of(0, 0, windows.score, scan.boxes(windows)[1])
         found = found._replace(labels=scan.views.labels[windows.view]).to_host()
         for (component, _), count in zip(scan.views, scan.scanned.sum(1).tolist(), strict=True):

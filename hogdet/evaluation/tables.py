@@ -24,6 +24,7 @@ class Found(NamedTuple):
     scores: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Found":
+        """Some of the rows."""
         return Found(*(column[rows] for column in self))
 
 
@@ -37,6 +38,7 @@ class Truth(NamedTuple):
     crowd: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Truth":
+        """Some of the rows."""
         return Truth(*(column[rows] for column in self))
 
 

@@ -3,8 +3,11 @@
 from hogdet.features.base import Feature, Stack
 from hogdet.features.haar import Haar
 from hogdet.features.hog import HOG
-from hogdet.features.names import from_spec, named, register
-from hogdet.features.patterns.patterns import CSLBP, CSLTP, LBP, LTP
+from hogdet.features.patterns.coding import digit_rules
+from hogdet.features.patterns.patterns import CSLBP, CSLTP, LBP, LTP, TabledPattern
 from hogdet.features.patterns.quantised import LQP
+from hogdet.features.patterns.sampling import compare
+from hogdet.features.registry import from_spec, named, register
 
-__all__ = ["CSLBP", "CSLTP", "HOG", "LBP", "LQP", "LTP", "Feature", "Haar", "Stack", "from_spec", "named", "register"]
+__all__ = ["CSLBP", "CSLTP", "HOG", "LBP", "LQP", "LTP", "Feature", "Haar", "Stack", "TabledPattern"]
+__all__ += ["compare", "digit_rules", "from_spec", "named", "register"]

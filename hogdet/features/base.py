@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hogdet.errors import HogdetError
-from hogdet.features.images import as_image_list
+from hogdet.features.images import as_image_list, wants_gradients
 from hogdet.features.options import check_number
 from hogdet.features.pyramid.layout import Layout, cell_count
 from hogdet.features.pyramid.pyramid import Pyramid
@@ -36,6 +36,7 @@ class Feature(nn.Module):
     """
 
     registered_as: ClassVar[str]
+    shared_options: ClassVar[tuple[str, ...]] = ()  # which the constructor passes on to its base class
     mirror: Tensor
     can_mirror = True
     spill = 0
@@ -47,7 +48,9 @@ class Feature(nn.Module):
     def __init__(self, mirror: Tensor, cell: int, **options: Any) -> None:
         super().__init__()
         check_number("cell", cell, 2, MAX_CELL, whole=True)
-        self.dim, self.cell, self.options = len(mirror), cell, {"cell": cell, **options}
+        self.dim = len(mirror)
+        self.cell = cell
+        self.options = {"cell": cell, **options}
         self.register_buffer("mirror", mirror, persistent=False)
 
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
@@ -122,7 +125,7 @@ class Feature(nn.Module):
 
 def check_members(kinds: list[str]) -> None:
     """Bound the memory that a Stack of these kinds of feature can take."""
-    if not 1 <= len(kinds) <= MAX_MEMBERS or kinds.count("LQP") > MAX_CODEBOOKS:
+    if not 1 <= len(kinds) <= MAX_MEMBERS or kinds.count("lqp") > MAX_CODEBOOKS:
         raise HogdetError(f"a Stack takes 1 to {MAX_MEMBERS} features, of which at most {MAX_CODEBOOKS} are LQP")
 
 
@@ -135,7 +138,7 @@ class Stack(Feature):
 
     def __init__(self, *members: Feature) -> None:
         flat = [leaf for member in members for leaf in (member.members if isinstance(member, Stack) else [member])]
-        check_members([type(member).__name__ for member in flat])
+        check_members([type(member).__name__.lower() for member in flat])
         if len({member.cell for member in flat}) != 1:
             raise HogdetError("the features in a Stack must have one cell size")
         super().__init__(torch.cat([member.mirror + start for member, start in _placed(flat)]), flat[0].cell)
@@ -151,11 +154,16 @@ class Stack(Feature):
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
         return torch.cat([feature.values(pixels, layout) for feature in self._passes], -1)
 
+    def forward(self, images: Tensor) -> Tensor:
+        if wants_gradients(images):
+            return torch.cat([feature(images) for feature in self._passes], 1)
+        return super().forward(images)
+
     def passes(self) -> Sequence[Feature]:
         return self._passes
 
     def spec(self) -> dict[str, Any]:
-        return {"kind": "Stack", "members": [member.spec() for member in self.members]}
+        return {"kind": "stack", "members": [member.spec() for member in self.members]}
 
     def __repr__(self) -> str:
         return f"Stack({', '.join(map(repr, self.members))})"

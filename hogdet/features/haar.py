@@ -7,6 +7,7 @@ from torch import Tensor
 from hogdet.errors import HogdetError
 from hogdet.features.base import Feature
 from hogdet.features.pyramid.layout import Layout
+from hogdet.features.registry import register
 from hogdet.ops.cells import QUARTERS, quarter_sums
 from hogdet.ops.wavelets import runs, wavelet_strengths
 
@@ -14,6 +15,7 @@ FLAT = 0.5  # grey levels; a neighbourhood with this much contrast gets half its
 TYPICAL, CAP = 0.125, 0.18  # what a wavelet of average strength is worth, and the most that any is
 
 
+@register("haar")
 class Haar(Feature):
     """The strength of vertical, horizontal and diagonal wavelets, relative to that of the cells around.
 
@@ -33,7 +35,8 @@ class Haar(Feature):
 
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
         sums = quarter_sums(pixels, layout.grids, list(layout.shape))
-        inside, strengths = layout.inside.float(), wavelet_strengths(sums, 3 * (self.cell / QUARTERS) ** 2)
+        inside = layout.inside.float()
+        strengths = wavelet_strengths(sums, 3 * (self.cell / QUARTERS) ** 2)
         neighbours = _around(inside).clamp(min=1)
         for scale in strengths:
             scale.mul_(TYPICAL / (_around(scale.mean(0) * inside) / neighbours + FLAT))

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor
 
 from hogdet.features.base import Feature
+from hogdet.features.images import as_image_list, wants_gradients
 from hogdet.features.options import choose
-from hogdet.features.pyramid.layout import Layout
-from hogdet.ops.gradients import gradient_features, normalise_gradients, orientation_histograms
+from hogdet.features.pyramid.layout import Layout, cell_count
+from hogdet.features.registry import register
+from hogdet.ops.gradients import float_histograms, gradient_features, normalise_gradients, orientation_histograms
 
 BLOCK_MIRROR = torch.tensor([2, 3, 0, 1], device="cpu")
 
@@ -16,6 +18,9 @@ def mirror_in_blocks(mirror: Tensor) -> Tensor:
     return (len(mirror) * BLOCK_MIRROR[:, None] + mirror).flatten()
 
 
+@register("hog36", dim=36)
+@register("hog13", dim=13)
+@register("hog")
 class HOG(Feature):
     """Gradient directions, normalised by each of the four 2x2 blocks of cells around a cell.
 
@@ -37,6 +42,18 @@ class HOG(Feature):
             36: mirror_in_blocks(unsigned),
         }
         super().__init__(choose("HOG dim", dim, mirrors), cell, dim=dim)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """A batch that requires gradients is not rounded to bytes, and the result is differentiable in it."""
+        if not wants_gradients(images):
+            return super().forward(images)
+        as_image_list(images)
+        grid = [max(cell_count(side, self.cell), 1) for side in images.shape[2:]]
+        levels = 255 * images.to(torch.promote_types(images.dtype, torch.float32))
+        with torch.autocast(images.device.type, enabled=False):
+            histograms = float_histograms(levels, self.cell, grid)
+            features = normalise_gradients(histograms.flatten(0, 1), self.dim).unflatten(0, (len(images), -1))
+        return features[:, 1:-1, 1:-1].permute(0, 3, 1, 2)
 
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
         return normalise_gradients(orientation_histograms(pixels, layout.grids, list(layout.shape)), self.dim)

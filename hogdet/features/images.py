@@ -32,6 +32,11 @@ def as_image_list(images: Tensor | list[Tensor] | tuple[Tensor, ...]) -> list[Te
     return list(converted[0]) if isinstance(images, Tensor) else converted
 
 
+def wants_gradients(images: object) -> bool:
+    """Whether autograd is following a batch of images."""
+    return isinstance(images, Tensor) and images.requires_grad and torch.is_grad_enabled()
+
+
 def _checked(image: Tensor) -> Tensor:
     if not isinstance(image, Tensor):
         raise HogdetError(f"an image must be a [C, H, W] tensor, not {type(image).__name__}; see hogdet.read_image")

@@ -30,7 +30,8 @@ class SiftGrid:
     """
 
     def __init__(self, images: Sequence[Tensor], levels: Sequence[tuple[int, int]], interval: int = 1) -> None:
-        pyramid, device = Pyramid(images, levels, interval), images[0].device
+        pyramid = Pyramid(images, levels, interval)
+        device = images[0].device
         self.layout = Layout(pyramid.levels, CELL, (1, 1), device)
         self._votes = orientation_histograms(pyramid.pixels, self.layout.grids, list(self.layout.shape)).float()
         self._angles = torch.arange(DIRECTIONS, device=device) * (2 * torch.pi / DIRECTIONS)

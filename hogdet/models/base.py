@@ -15,7 +15,7 @@ from hogdet.errors import HogdetError
 from hogdet.features.images import as_image_list
 from hogdet.models.categories import Category
 from hogdet.models.checks import ANY_SCORE, MAX_COMPONENTS, as_number, require
-from hogdet.models.postprocess import FLOOR, UNLIMITED, Candidates, Detections, batched_nms, by_image, ranked
+from hogdet.models.postprocess import MIN_MARGIN, UNLIMITED, Candidates, Detections, batched_nms, by_image, ranked
 from hogdet.models.second_stage.context import Context
 from hogdet.models.second_stage.verifier import Verifier
 from hogdet.ops.batching import batches
@@ -24,6 +24,7 @@ from hogdet.runtime.devices import host_by_default
 from hogdet.runtime.workers import ahead, side_by_side
 
 MAX_SCANNED_PIXELS = 200_000_000  # in an image, once it is enlarged by `max_scale`
+MIN_VISIBLE = 0.75  # a level is scanned while it spans this share of an object's height and width
 RECONSIDERED = 300  # boxes of a class in an image that the last stages get, at least
 SETTINGS = "settings"  # their key in a state dict
 
@@ -83,6 +84,10 @@ class Model(nn.Module):
         """The (height, width) in pixels of the objects that a class's templates fit without resizing."""
         raise NotImplementedError
 
+    def merged_with(self, others: Sequence[Self]) -> Self:
+        """A model with the categories and templates of this one and then of others. It uses them all up."""
+        raise HogdetError(f"{type(self).__name__} models cannot be merged")
+
     def structure(self) -> dict[str, Any]:
         """The JSON that `assemble` needs beside the tensors."""
         raise NotImplementedError
@@ -98,7 +103,8 @@ class Model(nn.Module):
 
     def settings(self) -> dict[str, Any]:
         """JSON of everything but the tensors that decides what the model finds."""
-        categories, options = list(map(asdict, self.categories)), {name: getattr(self, name) for name in self.options}
+        categories = list(map(asdict, self.categories))
+        options = {name: getattr(self, name) for name in self.options}
         return {"kind": self.kind, "categories": categories, **self.structure(), **options}
 
     def configure(self, settings: dict[str, Any]) -> None:
@@ -138,6 +144,7 @@ class Model(nn.Module):
 
     @property
     def classes(self) -> list[str]:
+        """The names that `labels` stand for."""
         return [category.name for category in self.categories]
 
     @property
@@ -168,6 +175,7 @@ class Model(nn.Module):
         return 0
 
     def check_size(self, size: Sequence[int]) -> None:
+        """Raises `HogdetError` if an image of (height, width) pixels is too large to scan."""
         if self.scanned_pixels(size) > MAX_SCANNED_PIXELS:
             raise HogdetError(
                 f"at max_scale={self.max_scale:.3g}, a {size[1]}x{size[0]} image is over the limit of "
@@ -205,12 +213,13 @@ class Model(nn.Module):
         return [one for found in spread(partial(self._detect_batch, least, limit), groups) for one in found]
 
     def _detect_batch(self, least: list[float] | None, limit: int, images: list[Tensor]) -> list[Detections]:
-        device, count = self.device, len(images)
+        device = self.device
+        count = len(images)
         images = [upload(image, device) for image in images]
         stages = [stage for stage in (self.verifier, self.context) if stage]
         margins = [(score - c.offset) / c.gain for score, c in zip(least or (), self.categories, strict=False)]
         if least is None or (stages and min(least) > -math.inf):  # last stages may promote any box above the floor
-            margins = [FLOOR] * len(self.categories)
+            margins = [MIN_MARGIN] * len(self.categories)
         bounds = (None, max(limit, RECONSIDERED)) if stages else (least, limit)
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
             found = batched_nms(self.candidates(images, margins), self.categories, count, *bounds)

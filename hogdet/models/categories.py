@@ -56,6 +56,7 @@ class Category:
         super().__setattr__(name, value)
 
     def first_step(self, interval: float) -> int:
+        """The pyramid step of the largest level at which it is sought. Negative steps enlarge."""
         return -math.ceil(math.log2(self.max_scale) * interval - 1e-6)
 
     def check(self) -> None:

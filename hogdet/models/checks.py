@@ -24,11 +24,13 @@ def as_number(name: str, value: Any, low: float, high: float, bounds: str, whole
 
 
 def require(condition: bool | Tensor, what: str) -> None:
+    """Raises a `ValueError` that names `what`."""
     if not condition:
         raise ValueError(f"its {what} is not valid")
 
 
 def require_weights(tensor: Tensor | None, shape: tuple[int, ...], what: str) -> None:
+    """`require` finite floats of a shape."""
     require(
         tensor is not None and tensor.shape == shape and tensor.is_floating_point() and bool(tensor.isfinite().all()),
         what,
@@ -36,4 +38,5 @@ def require_weights(tensor: Tensor | None, shape: tuple[int, ...], what: str) ->
 
 
 def require_integers(tensor: Tensor, shape: tuple[int, ...], what: str, dtype: torch.dtype = torch.int64) -> None:
+    """`require` a shape and type."""
     require(tensor.shape == shape and tensor.dtype == dtype, what)

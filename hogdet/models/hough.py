@@ -12,11 +12,10 @@ from torch import Tensor, nn
 from hogdet.features.pyramid.layout import Layout
 from hogdet.features.pyramid.pyramid import level_sizes
 from hogdet.features.sift import CELL, SiftGrid
-from hogdet.models.base import Model, Tensors
+from hogdet.models.base import MIN_VISIBLE, Model, Tensors
 from hogdet.models.categories import Category
 from hogdet.models.checks import MAX_INTERVAL, MAX_SIDE, require, require_integers, require_weights
-from hogdet.models.linear.templates import MIN_VISIBLE
-from hogdet.models.postprocess import FLOOR, Candidates
+from hogdet.models.postprocess import MIN_MARGIN, Candidates
 from hogdet.ops.boxes import around
 from hogdet.ops.descriptors import LENGTH, SIDE, cast_votes, nearest_words
 from hogdet.ops.tables import values_of
@@ -119,33 +118,40 @@ class Hough(Model):
 
     def points(self, images: Sequence[Tensor]) -> Points:
         """The interest points at all those steps of uint8 `[3, H, W]` images, and at the steps beside them."""
-        sizes, levels = np.array([image.shape[1:] for image in images]), []
+        sizes = np.array([image.shape[1:] for image in images])
+        levels = []
         for index, size in enumerate(sizes):
             ranges = [self.steps(label, size) for label in range(len(self.votes))]
             first = min(steps.start for steps in ranges) - SCALE_REACH
             end = max(first + 1, *(steps.stop + SCALE_REACH for steps in ranges))
             levels += [(index, step) for step in range(first, end)]
-        grid, table = SiftGrid(images, levels, self.interval), np.array(levels)
+        grid = SiftGrid(images, levels, self.interval)
+        table = np.array(levels)
         points, grids = grid.corners()
         pixels = _cell_sizes(grid.layout, sizes[table[:, 0]]).index_select(0, grids)
         owners, steps = upload(table, self.device).index_select(0, grids).unbind(1)
         return Points(owners, steps, (grid.layout.within(points, grids) + SIDE / 2) * pixels, grid.describe(points))
 
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
-        points, sizes = self.points(images), np.array([image.shape[1:] for image in images])
-        words, found = nearest_words(points.descriptors, self.words, MATCHES), []
+        points = self.points(images)
+        sizes = np.array([image.shape[1:] for image in images])
+        words = nearest_words(points.descriptors, self.words, MATCHES)
+        found = []
         for label, least in enumerate(thresholds):
             if any(ranges := [self.steps(label, size) for size in sizes]):
-                found.append(self._maxima(label, points, words, sizes, ranges, min(least, FLOOR)))
+                found.append(self._maxima(label, points, words, sizes, ranges, min(least, MIN_MARGIN)))
         return Candidates.joined(found, self.device)
 
     def _maxima(
         self, label: int, points: Points, words: Tensor, sizes: np.ndarray, ranges: list[range], least: float
     ) -> Candidates:
         """One class's boxes in images of `[B, 2]` sizes, at the steps in their `ranges`, which all start alike."""
-        votes, beyond = self.votes[label], 2 * SCALE_REACH  # every step that a vote can reach has a grid
+        votes = self.votes[label]
+        beyond = 2 * SCALE_REACH  # every step that a vote can reach has a grid
         counts = np.array([len(steps) + 2 * beyond if steps else 0 for steps in ranges])
-        image, firsts, lowest = np.arange(len(sizes)).repeat(counts), counts.cumsum() - counts, ranges[0].start - beyond
+        image = np.arange(len(sizes)).repeat(counts)
+        firsts = counts.cumsum() - counts
+        lowest = ranges[0].start - beyond
         depth = np.arange(len(image)) - firsts[image]
         levels = np.column_stack([0 * image, level_sizes(sizes[image], (lowest + depth)[:, None], self.interval)])
         layout = Layout(levels, CELL, (votes.reach[1] + 2, votes.reach[2] + 2), self.device)

@@ -15,7 +15,7 @@ from hogdet.ops.transfers import constant, download
 
 Detections = dict[str, Tensor]
 
-FLOOR = -1.1  # the margin under which a window is plain background; evaluation looks down to here
+MIN_MARGIN = -1.1  # the margin under which a window is plain background; evaluation looks down to here
 UNLIMITED = 2**31  # detections
 
 
@@ -47,6 +47,7 @@ class Candidates(NamedTuple):
         return pieces[0] if len(pieces) == 1 else Candidates(*map(torch.cat, zip(*pieces, strict=True)))
 
     def take(self, rows: Tensor) -> "Candidates":
+        """Copies of the int64 `rows`."""
         return Candidates(*(column.index_select(0, rows) for column in self))
 
     def to_host(self) -> "Candidates":
@@ -56,11 +57,12 @@ class Candidates(NamedTuple):
 
 
 def rule_of(category: Category, least: float = -math.inf) -> Rule:
+    """A class's suppression as the op takes it, keeping scores above `least`."""
     return Rule(
         measure=MEASURES.index(category.measure),
         overlap=category.overlap,
         averaging=category.averaging or 0.0,
-        floor=math.inf if category.averaging is None else FLOOR,  # so that a box does not depend on the threshold
+        floor=math.inf if category.averaging is None else MIN_MARGIN,  # so that a box does not depend on the threshold
         demotion=math.inf if category.demotion is None else category.demotion,
         twins=max(AVERAGED_IOU, category.overlap if category.measure == "iou" else 0),
         gain=category.gain,

@@ -63,6 +63,7 @@ class BoostedCascade(nn.Module):
             setattr(self, name, torch.cat([old, upload(rows, old.device).to(old.dtype)]))
 
     def stage_sizes(self) -> list[int]:
+        """The number of nodes in each stage. This waits for the device."""
         return self.ends.diff(prepend=self.ends.new_zeros(1)).tolist()
 
     def forward(self, pixels: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,7 +72,8 @@ class BoostedCascade(nn.Module):
         return run_cascade(pixels, levels, list(self.window), [*nodes, self.ends, self.thresholds.float()])
 
     def check(self) -> None:
-        (height, width), count = self.window, len(self.splits)
+        height, width = self.window
+        count = len(self.splits)
         require(all(isinstance(side, int) and side > 2 for side in self.window), "window")
         require(height * width <= MAX_WINDOW_AREA and count <= MAX_NODES, "size")
         require_integers(self.rectangles, (count, 3, 5), "rectangle")
@@ -117,7 +119,8 @@ class ViolaJones(Model):
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
         steps = [[self.steps(label, image.shape[1:]) for image in images] for label in range(len(self.cascades))]
         every = [itertools.chain(*ranges) for ranges in zip(*steps, strict=True)]
-        pyramid, found = GreyPyramid(images, every, self.scale_factor), []
+        pyramid = GreyPyramid(images, every, self.scale_factor)
+        found = []
         for label, cascade in enumerate(self.cascades):
             positions, margins = cascade(pyramid.pixels, pyramid.levels(steps[label]))
             sources, boxes = pyramid.boxes(positions, cascade.window)
@@ -148,6 +151,14 @@ class ViolaJones(Model):
     def windows(self, label: int) -> list[tuple[float, float]]:
         return [self.cascades[label].window]
 
+    def merged_with(self, others: Sequence[Self]) -> Self:
+        for other in others:
+            if other.scale_factor != self.scale_factor:
+                raise HogdetError("only cascades with one scale_factor can be merged")
+            self.categories += other.categories
+            self.cascades += other.cascades
+        return self
+
     def structure(self) -> dict[str, Any]:
         return {"windows": [cascade.window for cascade in self.cascades], "scale_factor": self.scale_factor}
 
@@ -170,6 +181,7 @@ class ViolaJones(Model):
 
 
 def margin_of(windows: Tensor) -> Tensor:
+    """The margin of a box that so many windows make up."""
     return windows.log() / math.log(ENOUGH_WINDOWS) - 1
 
 
@@ -181,7 +193,8 @@ def _group(owners: Tensor, boxes: Tensor, margins: Tensor) -> tuple[Tensor, Tens
     firsts, groups, counts = connect_boxes(boxes, owners, SIMILAR).unique(return_inverse=True, return_counts=True)
     sums = counts.new_zeros(len(counts), 4).index_add_(0, groups, boxes.long())
     corner, size = ((part * (1 / counts[:, None])).round() for part in (sums[:, :2], sums[:, 2:] - sums[:, :2]))
-    means, slack = torch.cat([corner, corner + size], 1), (size * SIMILAR).round()
+    means = torch.cat([corner, corner + size], 1)
+    slack = (size * SIMILAR).round()
     surrounds = means + torch.cat([-slack, slack], 1)
     enclosed = enclosed_boxes(means, surrounds, counts, owners[firsts], ENOUGH_WINDOWS)
     # Equal counts are ranked by their best window.

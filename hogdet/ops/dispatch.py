@@ -56,6 +56,7 @@ def kernel_of(definition: Callable[..., Any], device: str) -> Callable[..., Any]
 
 @functools.cache
 def has_triton() -> bool:
+    """Whether Triton is installed. It is not imported."""
     if found := importlib.util.find_spec("triton") is not None:
         settle_triton_cache()
     return found

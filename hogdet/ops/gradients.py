@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.ops.cells import write_features
+from hogdet.ops.cells import far_shares, write_features
 from hogdet.ops.dispatch import primitive
 from hogdet.ops.voting import vote
 
@@ -14,14 +14,18 @@ DIRECTIONS = 18
 SLOPE_BITS = 12
 SLOPES = tuple(round(math.tan(math.radians(angle)) * 2**SLOPE_BITS) for angle in (10, 30, 50, 70))
 MAGNITUDE_STEPS = 8  # per grey level
+FINE_LEVELS = 256  # to a grey level, at which the direction of a float gradient is decided
 CAP = 0.2
 ENERGY_FLOOR = 1e-4 * (2 * MAGNITUDE_STEPS * 16**2) ** 2  # 1e-4 in the integer votes of an 8-pixel cell
 
 
+def _differences(image: Tensor) -> tuple[Tensor, Tensor]:
+    return image[..., 1:-1, 2:] - image[..., 1:-1, :-2], image[..., 2:, 1:-1] - image[..., :-2, 1:-1]
+
+
 def strongest_gradient(image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Centred differences (dx, dy) and fixed-point magnitude in each pixel's first strongest channel."""
-    dx = image[:, 1:-1, 2:] - image[:, 1:-1, :-2]
-    dy = image[:, 2:, 1:-1] - image[:, :-2, 1:-1]
+    dx, dy = _differences(image)
     squared, channel = (dx * dx + dy * dy).max(0, keepdim=True)
     root = squared.double().sqrt().float()  # correctly rounded, which torch's float root is not
     magnitude = (root * MAGNITUDE_STEPS + 0.5).int()
@@ -34,6 +38,23 @@ def _ballots(image: Tensor) -> tuple[Tensor, Tensor]:
     steep = torch.stack([dy.abs() << SLOPE_BITS > dx.abs() * slope for slope in SLOPES]).sum(0)
     upper = torch.where(torch.cat([dx < 0, dx <= 0]), DIRECTIONS // 2 - steep, steep)
     return torch.where(dy < 0, -upper % DIRECTIONS, upper), magnitude
+
+
+def float_histograms(images: Tensor, cell: int, grid: list[int]) -> Tensor:
+    """`[N, *grid, 18]` `orientation_histograms` of float `[N, C, H, W]` grey levels, differentiable in them.
+
+    A direction is a choice, which has no derivative, so gradients flow through the magnitudes.
+    """
+    before = cell - cell // 2 + 1
+    bottom, right = ((cells + 1) * cell + 2 - before - side for cells, side in zip(grid, images.shape[2:], strict=True))
+    pixels = F.pad(images, (before, right, before, bottom), mode="replicate").transpose(0, 1)
+    directions, _ = _ballots((pixels.detach() * FINE_LEVELS).round().long())
+    squared = sum(difference.square() for difference in _differences(pixels))
+    magnitude = squared.amax(0).clamp(min=1e-12).sqrt() * MAGNITUDE_STEPS  # type: ignore[union-attr]
+    votes = F.one_hot(directions, DIRECTIONS).sum(0) * magnitude[..., None]
+    far = images.new_tensor(far_shares(cell, bilinear=True))
+    shares = torch.cat([far, 2 * cell - far])
+    return votes.unfold(1, 2 * cell, cell).matmul(shares).unfold(2, 2 * cell, cell).matmul(shares)
 
 
 @primitive("cpu", "cuda", shapes=lambda pixels, _, shape: pixels.new_empty(*shape, DIRECTIONS, dtype=torch.int32))
@@ -56,7 +77,7 @@ def capped_by_block(values: Tensor, energy: Tensor) -> Tensor:
 
 def normalise_gradients(histograms: Tensor, dim: int) -> Tensor:
     """`[H, W, 18]` histograms to HOG13, HOG31 or HOG36 features `[H, W, dim]`."""
-    signed = histograms.float()
+    signed = histograms.to(torch.promote_types(histograms.dtype, torch.float32))
     unsigned = signed[..., :9] + signed[..., 9:]
     values = torch.cat([signed, unsigned], -1) if dim == 31 else unsigned
     capped = capped_by_block(values, unsigned.square().sum(-1))

@@ -33,6 +33,7 @@ BLOCKS = "blocks"  # the norm of weighted votes, which gives four values for eac
 
 
 def margin_of(taps: Tensor) -> int:
+    """How many pixels the taps reach from the centre."""
     return int(abs(values_of(taps)[:, 1:3]).max())
 
 

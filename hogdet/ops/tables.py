@@ -22,6 +22,7 @@ def host_table(rows: Any) -> Tensor:
 
 
 def values_of(table: Tensor) -> np.ndarray:
+    """A host table's own memory, also while exporting."""
     return table.known if hasattr(table, "known") else table.numpy()
 
 

@@ -61,6 +61,7 @@ class Trials:
         return reason
 
     def close(self) -> None:
+        """Stop the child process, if there is one."""
         if self._child:
             child, self._child = self._child, None
             with suppress(OSError), child:

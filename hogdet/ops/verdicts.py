@@ -118,5 +118,6 @@ def _fingerprint(card: str) -> str:
 
 @functools.cache
 def for_gpu(index: int) -> Verdicts:
+    """This process's one set of verdicts for a CUDA device."""
     card = torch.cuda.get_device_properties(index)
     return Verdicts(f"cuda:{index}", f"{card.name} (sm_{card.major}{card.minor})")

@@ -64,7 +64,7 @@ def window_boxes(
     objects: Tensor, frames: Tensor, width: int, view: Tensor, grid: Tensor, centre: Tensor,
     deltas: Tensor | None, regressors: Tensor | None, moves: Tensor,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    """`[N, 4]` the object in each window in its image's pixels, whole and then clipped to the image.
+    """`[N, 4]` the object in each window in its image's pixels, whole and then clipped. A view of -1 gives zeros.
 
     Args:
         objects: `[V, 4]` the (x, y) of each view's object from its centre cell's corner, and its (w, h), in cells.
@@ -81,4 +81,5 @@ def window_boxes(
         inputs = torch.cat([torch.stack(displacements(moves), 2).flatten(1), torch.ones_like(view[:, None])], 1)
         shifts = shifts + (regressors[view] * inputs[:, None]).sum(2)
     boxes = boxes + shifts * (size * scale).repeat(1, 2)
+    boxes = boxes.masked_fill(view[:, None] < 0, 0)
     return boxes, boxes.clamp(min=0).minimum(limit.repeat(1, 2))

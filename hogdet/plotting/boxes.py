@@ -65,7 +65,8 @@ def plot_mistakes(mistakes: Sequence[Mistake], path: str | Path | None = None, t
     figure, cells = panels(math.ceil(len(mistakes) / 6) or 1, 6, 1.08, 2.2, title)
     for axes, (sample, name, box, score) in zip(cells, mistakes, strict=False):
         (x, y), size = (pair.tolist() for pair in centres_and_sizes(box))
-        half, (height, width) = 0.75 * max(*size, 2), sample.size
+        half = 0.75 * max(*size, 2)
+        height, width = sample.size
         left, top = int(min(max(x - half, 0), width - 1)), int(min(max(y - half, 0), height - 1))
         show_image(
             axes, sample.image()[:, top : max(int(y + half), top) + 1, left : max(int(x + half), left) + 1], left, top

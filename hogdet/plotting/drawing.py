@@ -12,7 +12,8 @@ from hogdet.plotting.figures import colour, shorten
 def draw_detections(image: Tensor, found: Mapping[str, Tensor], classes: Sequence[str]) -> Image.Image:
     """A `[C, H, W]` image with each detection's box, class and score, and its parts if it has any."""
     picture = Image.fromarray(as_bytes(image).permute(1, 2, 0).cpu().numpy())
-    pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 350), 2)
+    pen = ImageDraw.Draw(picture)
+    line = max(round(max(picture.size) / 350), 2)
     font = ImageFont.load_default(5 * line + 2)
     for row in reversed(range(len(found["boxes"]))):  # the best ends up on top
         box, label = found["boxes"][row].tolist(), int(found["labels"][row])

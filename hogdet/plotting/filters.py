@@ -64,7 +64,8 @@ def _roots(model: Detector, components: list[Component], negative: bool) -> Figu
     rows = [
         [*glyphs(model.features, sign * component.root), *_parts(model, component, sign)] for component in components
     ]
-    columns, aspect = max(map(len, rows)), max(c.size[0] / c.size[1] for c in components)
+    columns = max(map(len, rows))
+    aspect = max(c.size[0] / c.size[1] for c in components)
     figure, cells = panels(len(rows), columns, aspect, width=2.0)
     for number, (row, component) in enumerate(zip(rows, components, strict=True)):
         for axes, (name, picture) in zip(cells[number * columns :], row, strict=False):
@@ -107,7 +108,8 @@ def _rectangles(model: ViolaJones, label: int) -> Figure:
 
 def _votes(model: Hough, label: int) -> Figure:
     votes = model.votes[label]
-    shares, (_, rows, columns) = votes.shares.float().cpu(), votes.reach
+    shares = votes.shares.float().cpu()
+    _, rows, columns = votes.reach
     figure, cells = panels(2, _SHOWN // 2, rows / columns, width=1.8)
     for axes, word in zip(cells, shares.sum(1).argsort(descending=True).tolist(), strict=False):
         _, y, x = votes.offsets[word].long().cpu().T

@@ -22,7 +22,8 @@ def glyphs(features: Feature, cells: Tensor) -> Iterator[tuple[str, Tensor]]:
     the codes in which it is set. Haar has bars for its vertical, horizontal and diagonal wavelets. Other features
     have a disc as bright as the cell's norm.
     """
-    cells, first = cells.detach().float().cpu().relu(), 0
+    cells = cells.detach().float().cpu().relu()
+    first = 0
     for member in features.members if isinstance(features, Stack) else [features]:
         values, first = cells[..., first : first + member.dim], first + member.dim
         name = type(member).__name__
@@ -46,7 +47,8 @@ def _strokes(gradients: Tensor) -> Tensor:
 
 
 def _sectors(pattern: LBP | LTP, values: Tensor) -> Tensor:
-    samples, table = pattern.options["samples"], pattern.tables[0].cpu().long()
+    samples = pattern.options["samples"]
+    table = pattern.tables[0].cpu().long()
     codes = (table < pattern.bins - 1).nonzero()[:, 0]  # the last bin has no one shape
     sector = (torch.atan2(-_Y, _X) * samples / (2 * math.pi)).round() % samples
     wedges = (sector == torch.arange(samples)[:, None, None]) * _DISC

@@ -35,13 +35,16 @@ class Page:
         ]
 
     def add(self, tag: str, text: str) -> None:
+        """Append an element that holds some text, as text."""
         self._parts.append(_element(tag, text))
 
     def table(self, header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+        """Append a table of texts."""
         lines = [[_element("th", text) for text in header], *([_element("td", text) for text in row] for row in rows)]
         self._parts.append(f"<table>{''.join('<tr>' + ''.join(line) + '</tr>' for line in lines)}</table>")
 
     def picture(self, path: Path, caption: str) -> None:
+        """Embed an image file in the page."""
         with Image.open(path) as picture:
             picture.convert("RGB").save(data := io.BytesIO(), "JPEG", quality=88, subsampling=0)
             width = round(picture.width * 0.62)
@@ -50,6 +53,7 @@ class Page:
         self._parts.append(f"<figure>{image}{_element('figcaption', caption)}</figure>")
 
     def save(self, path: Path) -> None:
+        """Write the page as one file."""
         write_whole(path, "\n".join(self._parts).encode(errors="backslashreplace"))
 
 

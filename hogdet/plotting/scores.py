@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hogdet.features.images import as_bytes
 from hogdet.models import Detector
-from hogdet.models.postprocess import FLOOR
+from hogdet.models.postprocess import MIN_MARGIN
 from hogdet.plotting.figures import panels, save, shorten, show_image
 from hogdet.runtime.devices import host_by_default
 
@@ -20,14 +20,14 @@ def plot_score_map(model: Detector, image: Tensor, path: str | Path | None = Non
     """A `[C, H, W]` image beside the best margin, over a class's roots and scales, of windows centred on each place."""
     maps = [one.margins.cpu() for one in model.score_maps(image) if one.component.label == label]
     size = max((one.shape for one in maps), default=(1, 1))
-    best = torch.full(size, FLOOR)
+    best = torch.full(size, MIN_MARGIN)
     for one in maps:
         best = best.maximum(F.interpolate(one[None, None], size, mode="bilinear")[0, 0])
     height, width = image.shape[1:]
     figure, (left, right) = panels(1, 2, height / width, width=4.5)
     show_image(left, as_bytes(image))
     shown = right.imshow(
-        best.numpy(), cmap="magma", vmin=FLOOR, vmax=max(float(best.max()), 0), extent=(0, width, height, 0)
+        best.numpy(), cmap="magma", vmin=MIN_MARGIN, vmax=max(float(best.max()), 0), extent=(0, width, height, 0)
     )
     right.set_title(f"margin of {shorten(model.classes[label])}", fontsize=9, pad=3)
     figure.colorbar(shown, cax=right.inset_axes((1.02, 0, 0.03, 1)))

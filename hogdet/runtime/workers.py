@@ -25,7 +25,8 @@ LARGE_PIXELS = 8_000_000  # such batches go one at a time, to bound memory
 def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     """Workers that share out `threads` of torch's, whose thread count is a setting of each thread."""
     count = min(threads, MOST_WORKERS)
-    pool, started = ThreadPoolExecutor(count, "hogdet"), threading.Barrier(count)
+    pool = ThreadPoolExecutor(count, "hogdet")
+    started = threading.Barrier(count)
 
     def start() -> None:
         torch.get_num_threads()  # or torch would set the count later, on first use
@@ -41,7 +42,8 @@ def _pool(process: int, threads: int) -> ThreadPoolExecutor:
 def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, with a few items at a time on worker threads."""
     threads = torch.get_num_threads()
-    pool, running = _pool(os.getpid(), threads), deque[Future[R]]()
+    pool = _pool(os.getpid(), threads)
+    running = deque[Future[R]]()
     try:
         for item in items:
             running.append(pool.submit(function, item))

@@ -18,6 +18,7 @@ SEVERAL_TILES = [(21, 35, 2), (9, 83, 5), (1, 1, 2), (3, 40, 8)]
 
 
 def random_bytes(*shape: int) -> Tensor:
+    """uint8 noise from the global generator."""
     return torch.randint(256, shape, dtype=torch.uint8)
 
 
@@ -32,6 +33,7 @@ def picture(height: int, width: int) -> Tensor:
 
 
 def pack(images: list[Tensor]) -> tuple[Tensor, list[tuple[int, ...]]]:
+    """`[3, H, W]` images in one buffer of pixels, and the (offset, height, width) of each."""
     levels, end = [], 0
     for image in images:
         levels.append((end, *image.shape[1:]))

@@ -41,7 +41,7 @@ def boxes(scale: int, parts: int | None, shifted: bool) -> Call:
     deltas = torch.randn(count, 4) / 4 if shifted else None
     regressors = None if parts is None else torch.randn(3, 4, 2 * parts + 1) / 16
     moves = torch.randint(SPAN**2, (count, parts or 0))
-    arguments = 5 * torch.rand(3, 4), frames, layout.shape[1], view.abs(), grid, centre, deltas, regressors, moves
+    arguments = 5 * torch.rand(3, 4), frames, layout.shape[1], view, grid, centre, deltas, regressors, moves
     return Call(windows.window_boxes, arguments, tolerance=1e-3)
 
 

@@ -13,7 +13,7 @@ from torchmetrics.detection import MeanAveragePrecision
 
 import hogdet
 from hogdet import evaluation
-from hogdet.models.second_stage.context import OWN_CLUES, Context
+from hogdet.models.second_stage.context import OWN_FEATURES, Context
 from hogdet.ops.boxes import iou
 
 
@@ -121,8 +121,8 @@ def test_an_optimiser_fine_tunes_every_filter(trained, images):
 @pytest.fixture(scope="module")
 def exportable(trained, images):
     model, batch = copy.deepcopy(trained), torch.stack(images[:2])[..., 32:224, 32:256] / 255
-    weights = torch.eye(OWN_CLUES + 4)[0] + 0.1 * torch.rand(
-        2, OWN_CLUES + 4, generator=torch.Generator().manual_seed(0)
+    weights = torch.eye(OWN_FEATURES + 4)[0] + 0.1 * torch.rand(
+        2, OWN_FEATURES + 4, generator=torch.Generator().manual_seed(0)
     )
     model.interval, model.score_thresh, model.context = 3, -3.0, Context(weights)
     assert len(model(batch[1:])[0]["boxes"]) > 1

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import hogdet
-from hogdet.features import HOG, LTP, Stack, names
+from hogdet.features import HOG, LTP, Stack, registry
 from hogdet.models import Category, Component, Detector
 
 
@@ -68,8 +68,7 @@ def test_a_feature_of_your_own_is_saved_once_it_has_a_name(images, tmp_path, mon
         def write(self, plane, first, wanted, pixels, layout):
             super().write(plane, first, wanted, 255 - pixels, layout)
 
-    for table in "_KINDS", "_NAMES":
-        monkeypatch.setattr(names, table, dict(getattr(names, table)))
+    monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
     with pytest.raises(hogdet.HogdetError, match=r'Inverted needs a name.*register\("inverted"\)'):
         hogdet.save(tiny(Stack(HOG(13), Inverted()), "a"), tmp_path / "model")
     assert not list(tmp_path.iterdir())

@@ -15,8 +15,8 @@ from hogdet.ops.filters import SPAN, filter_responses, place_parts, quantise, sc
 @pytest.fixture
 def sparse_kernel(monkeypatch):
     """Records whether the sparse kernel ran."""
-    spy = Mock(wraps=sparse._maps_together)
-    monkeypatch.setattr(sparse, "_maps_together", spy)
+    spy = Mock(wraps=sparse._maps)
+    monkeypatch.setattr(sparse, "_maps", spy)
     return spy
 
 

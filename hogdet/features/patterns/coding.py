@@ -47,7 +47,8 @@ def mirror_order(comparisons: list[Comparison], rule: Digit) -> list[tuple[int, 
 
 def mirror_codes(codes: Tensor, comparisons: list[Comparison], rule: Digit) -> Tensor:
     """The codes that the same pixels have in a mirrored image. Without a `mirror_order`, the codes themselves."""
-    order, last = mirror_order(comparisons, rule), len(comparisons) - 1
+    order = mirror_order(comparisons, rule)
+    last = len(comparisons) - 1
     if order is None:
         return codes
     mirrored = torch.zeros_like(codes)

@@ -12,15 +12,15 @@ from hogdet.features.base import Feature
 from hogdet.features.hog import mirror_in_blocks
 from hogdet.features.images import as_image_list
 from hogdet.features.options import check_flag, choose
-from hogdet.features.patterns.coding import Digit, digit_rules, digits_of, mirror_codes
+from hogdet.features.patterns.coding import Digit, digit_rules, digits_of, mirror_codes, mirror_order
 from hogdet.features.patterns.sampling import COLOURS, Comparison, compare, compare_opposites, ring, tap_table
 from hogdet.features.pyramid.layout import Layout
+from hogdet.features.registry import register
 from hogdet.ops import patterns as ops
 from hogdet.ops.tables import host_table
 from hogdet.runtime.devices import host_by_default
 
 MAX_BINS = 256
-SHARED_OPTIONS = "colour", "norm", "bilinear", "cell"
 
 
 def uniform_table(samples: int) -> Tensor:
@@ -45,6 +45,7 @@ class LocalPattern(Feature):
     Subclasses give `tables` from codes to bins and the bins' `bin_mirror`, either for each rule or once for all.
     """
 
+    shared_options = "colour", "norm", "bilinear", "cell"
     tables: Tensor
 
     def __init__(
@@ -67,7 +68,8 @@ class LocalPattern(Feature):
         choose("norm", norm, dict.fromkeys(ops.NORMS))
         mirror = (bin_mirror + self.bins * torch.arange(len(rules)).to(bin_mirror)[:, None]).flatten()
         if own_options.get("weighted"):
-            mirror, self.norm = mirror_in_blocks(mirror), ops.BLOCKS
+            mirror = mirror_in_blocks(mirror)
+            self.norm = ops.BLOCKS
         else:
             self.norm = norm
         super().__init__(mirror, cell, **own_options, colour=colour, norm=norm, bilinear=bilinear)
@@ -83,7 +85,8 @@ class LocalPattern(Feature):
         return self.colours, self.taps, self.digits, self.tables.to(device), self.bins, self.bilinear
 
     def values(self, pixels: Tensor, layout: Layout) -> Tensor:
-        pattern, weighted = self._pattern(pixels.device), self.norm == ops.BLOCKS
+        pattern = self._pattern(pixels.device)
+        weighted = self.norm == ops.BLOCKS
         counts = ops.pattern_histograms(pixels, layout.grids, list(layout.shape), *pattern, weighted)
         return ops.normalise_patterns(counts, self.bins, self.norm)
 
@@ -91,15 +94,16 @@ class LocalPattern(Feature):
         ops.pattern_features(plane, first, wanted, pixels, layout.grids, *self._pattern(pixels.device), self.norm)
 
     def fused(self, other: Feature) -> Feature | None:
-        if not isinstance(other, _Tabled) or self.norm == ops.BLOCKS or self._shared() != other._shared():
+        if not isinstance(other, TabledPattern) or self.norm == ops.BLOCKS or self._shared() != other._shared():
             return None
         tables, mirror = torch.cat([self.tables, other.tables]), torch.cat([self.mirror, other.mirror])
-        bin_mirror, options = mirror.view(-1, self.bins) % self.bins, self._shared()[-1]
+        bin_mirror = mirror.view(-1, self.bins) % self.bins
+        options = self._shared()[-1]
         return LocalPattern(self.comparisons, self.rules + other.rules, tables, bin_mirror, {}, **options)
 
     def _shared(self) -> tuple[Any, ...]:
         """What all the codes of one pass over the pixels have in common."""
-        options = {name: self.options[name] for name in SHARED_OPTIONS}
+        options = {name: self.options[name] for name in self.shared_options}
         return self.comparisons, self.bins, self.tables.shape[1], self.norm, options
 
     @host_by_default
@@ -113,24 +117,30 @@ class LocalPattern(Feature):
         return ops.pattern_codes(padded.int(), self.colours, self.taps, self.digits)
 
 
-class _Tabled(LocalPattern):
-    """A pattern with few enough codes to list them all."""
+class TabledPattern(LocalPattern):
+    """A pattern with few enough codes to list them all. A new one needs no kernel.
+
+    Args:
+        comparisons: One for each digit of a code, the most significant first, as `compare` makes them.
+        rules: From `digit_rules`.
+        table: int64 `[codes]` the bin of each code.
+        own: The subclass's own arguments, which model files keep.
+    """
 
     def __init__(
-        self,
-        comparisons: list[Comparison],
-        rules: list[Digit],
-        table: Tensor,
-        own: dict[str, Any],
-        /,
-        **options: Any,
+        self, comparisons: list[Comparison], rules: list[Digit], table: Tensor, own: dict[str, Any], /, **options: Any
     ) -> None:
+        if table.shape != (codes := rules[0].base ** len(comparisons),) or table.min() < 0:
+            raise HogdetError(f"the table must give each of the {codes} codes a bin")
         mirrored = table[mirror_codes(torch.arange(len(table)), comparisons, rules[0])]
-        bin_mirror = torch.zeros(int(table.max()) + 1, dtype=torch.int64).scatter_(0, table, mirrored)
+        bin_mirror = torch.arange(int(table.max()) + 1).scatter_(0, table, mirrored)
         super().__init__(comparisons, rules, table, bin_mirror, own, **options)
+        ordered = all(mirror_order(comparisons, rule) for rule in rules)
+        self.can_mirror = ordered and torch.equal(bin_mirror[table], mirrored)
 
 
-class LBP(_Tabled):
+@register("lbp")
+class LBP(TabledPattern):
     """Uniform local binary patterns: which samples on a ring are brighter than its centre.
 
     >>> LBP()(torch.rand(2, 3, 64, 48)).shape
@@ -143,7 +153,8 @@ class LBP(_Tabled):
         super().__init__(comparisons, digit_rules("binary"), uniform_table(samples), own, **options)
 
 
-class LTP(_Tabled):
+@register("ltp")
+class LTP(TabledPattern):
     """Split local ternary patterns: uniform codes of the samples `threshold` brighter, and of those darker.
 
     >>> LTP()(torch.rand(2, 3, 64, 48)).shape
@@ -158,7 +169,7 @@ class LTP(_Tabled):
         super().__init__(comparisons, digit_rules("split", threshold), uniform_table(samples), own, **options)
 
 
-class _CentreSymmetric(_Tabled):
+class _CentreSymmetric(TabledPattern):
     """Compares opposite samples on a ring, and has a bin for every code.
 
     With `weighted`, votes count by the pixel's gradient magnitude and, whatever `norm` says, a cell is normalised
@@ -177,11 +188,14 @@ class _CentreSymmetric(_Tabled):
         **options: Any,
     ) -> None:
         check_flag("weighted", weighted)
-        comparisons, rules = compare_opposites(ring(samples, radius, square)), digit_rules(self.coding, threshold)
+        comparisons = compare_opposites(ring(samples, radius, square))
+        rules = digit_rules(self.coding, threshold)
         own = {"threshold": threshold, "samples": samples, "radius": radius, "square": square, "weighted": weighted}
         super().__init__(comparisons, rules, torch.arange(rules[0].base ** len(comparisons)), own, **options)
 
 
+@register("cslbpw", weighted=True)
+@register("cslbp")
 class CSLBP(_CentreSymmetric):
     """Centre-symmetric binary patterns: which opposite samples differ by `threshold`, either way round.
 
@@ -192,6 +206,8 @@ class CSLBP(_CentreSymmetric):
     coding = "absolute"
 
 
+@register("csltpw", weighted=True)
+@register("csltp")
 class CSLTP(_CentreSymmetric):
     """Centre-symmetric ternary patterns: which of two opposite samples, if either, is `threshold` brighter.
 

@@ -11,11 +11,13 @@ from hogdet.features.patterns.coding import digit_rules
 from hogdet.features.patterns.geometries import comparisons_of, parse_layout
 from hogdet.features.patterns.patterns import MAX_BINS, LocalPattern
 from hogdet.features.patterns.words import STEPS, CodeSpace, mirror_pairs
+from hogdet.features.registry import register
 
 MAX_DIGITS = {"binary": 24, "split": 24, "ternary": 16}
 SOURCES = {"positives": ("positives",), "negatives": ("negatives",), "both": ("positives", "negatives")}
 
 
+@register("lqp")
 class LQP(LocalPattern):
     """Codes of a large neighbourhood, each replaced by the nearest word of a learned codebook.
 
@@ -62,7 +64,8 @@ class LQP(LocalPattern):
         choose("learn_on", learn_on, SOURCES)
         rules = digit_rules(coding, threshold)
         space = CodeSpace(comparisons, rules[0])
-        tables, mirrors = torch.zeros(0), torch.arange(words)
+        tables = torch.zeros(0)
+        mirrors = torch.arange(words)
         if codebook is not None:
             stored = _checked(codebook, (len(rules), words, len(comparisons)), -STEPS if coding == "ternary" else 0)
             codebook = stored.tolist()
@@ -71,7 +74,9 @@ class LQP(LocalPattern):
         own = {"geometry": geometry, "diameter": diameter, "centre_symmetric": centre_symmetric, "coding": coding}
         own |= {"threshold": threshold, "words": words, "learn_on": learn_on, "codebook": codebook}
         super().__init__(comparisons, rules, tables, mirrors, own, **options)
-        self.space, self.can_mirror, self.learned = space, space.can_mirror, codebook is not None
+        self.space = space
+        self.can_mirror = space.can_mirror
+        self.learned = codebook is not None
 
     def with_words(self, words: Tensor) -> "LQP":
         """This feature with a codebook of float `[halves, words, comparisons]` words."""

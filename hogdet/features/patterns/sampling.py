@@ -63,6 +63,7 @@ def compare_opposites(points: list[Point]) -> list[Comparison]:
 
 
 def tap_table(comparisons: list[Comparison]) -> Tensor:
+    """int64 `[T, 4]` rows of (comparison, dy, dx, weight), as `hogdet.ops.patterns` takes them."""
     return torch.tensor([(k, *pixel, w) for k, taps in enumerate(comparisons) for pixel, w in taps.items()])
 
 

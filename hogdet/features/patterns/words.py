@@ -37,7 +37,8 @@ class CodeSpace:
 
     def __init__(self, comparisons: list[Comparison], rule: Digit) -> None:
         self._comparisons, self._rule = comparisons, rule
-        self.base, self.length = rule.base, len(comparisons)
+        self.base = rule.base
+        self.length = len(comparisons)
         order = mirror_order(comparisons, rule)
         self.can_mirror = order is not None
         self._partners, self._signs = np.array(order or [(k, 1) for k in range(self.length)]).T
@@ -47,9 +48,11 @@ class CodeSpace:
         return (digits_of(codes, self.base, self.length) + 1) % 3 - 1
 
     def reflect(self, points: Tensor) -> Tensor:
+        """The mirror images of `[..., length]` points or words."""
         return points[..., constant(self._partners, points.device)] * constant(self._signs, points.device)
 
     def mirror_codes(self, codes: Tensor) -> Tensor:
+        """The codes that the same pixels have in a mirror."""
         return mirror_codes(codes, self._comparisons, self._rule)
 
     def tables(self, words: Tensor, mirrors: Tensor) -> Tensor:

@@ -51,7 +51,9 @@ class GreyPyramid:
     def boxes(self, positions: Tensor, window: Sequence[int]) -> tuple[Tensor, Tensor]:
         """The `[N]` images of (height, width) windows, and their whole-numbered `[N, 4]` boxes in those."""
         levels = self._levels_at(positions)
-        places, widths, scales = positions - self._firsts[levels], self._widths[levels], self._scales[levels, None]
+        places = positions - self._firsts[levels]
+        widths = self._widths[levels]
+        scales = self._scales[levels, None]
         corners = (torch.stack([places % widths, places // widths], 1) * scales).round()
         sizes = (constant((window[1], window[0]), positions.device) * scales).round()
         return self._sources[levels], torch.cat([corners, corners + sizes], 1)

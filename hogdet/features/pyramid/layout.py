@@ -17,6 +17,7 @@ from hogdet.ops.windows import cover_grids, list_windows
 
 
 def cell_count(size: Any, cell: Any) -> Any:
+    """How many cells span so many pixels, to the nearest. Both may be arrays."""
     return (size + cell // 2) // cell
 
 
@@ -45,10 +46,12 @@ def _shelve(heights: list[int], widths: np.ndarray, room: int) -> tuple[np.ndarr
 def _arrange(levels: np.ndarray, cell: Any, gap: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
     """A layout's table, areas and shape."""
     table = np.empty((len(levels), 8), np.int64)
-    table[:, :3], table[:, 3] = levels, cell
+    table[:, :3] = levels
+    table[:, 3] = cell
     table[:, 4:6] = cell_count(table[:, 1:3], table[:, 3:4])
     heights, widths = table[:, 4] + gap[0], table[:, 5] + gap[1]
-    width, order = max(math.isqrt(heights @ widths), int(widths.max())), (-heights).argsort(kind="stable")
+    width = max(math.isqrt(heights @ widths), int(widths.max()))
+    order = (-heights).argsort(kind="stable")
     corners, height = _shelve(heights[order].tolist(), widths[order], width)
     table[order, 6:] = corners + gap
     return table, table[:, 4] * table[:, 5], (gap[0] + height, gap[1] + width)
@@ -69,7 +72,8 @@ class Layout:
     def __init__(self, levels: ArrayLike, cell: ArrayLike, gap: tuple[int, int], device: torch.device) -> None:
         cells = cell if isinstance(cell, int) else np.asarray(cell)
         table, self.areas, self.shape = _arrange(np.asarray(levels), cells, gap)
-        self.grids, self.device = host_table(table), device
+        self.grids = host_table(table)
+        self.device = device
 
     @cached_property
     def origins(self) -> Tensor:

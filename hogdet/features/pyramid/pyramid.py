@@ -59,6 +59,7 @@ def _plan(sizes: Any, wanted: np.ndarray, interval: int) -> tuple[np.ndarray, np
     ends = lengths.cumsum().reshape(made.shape)
     table[..., 0] = ends - lengths
     sources = [step - interval - lowest if step > interval else 0 for step in steps.tolist()]
-    jobs, done = np.concatenate([table[sources], table], 2)[1:][made[1:]], [0, *made[1:].sum(1).cumsum().tolist()]
+    jobs = np.concatenate([table[sources], table], 2)[1:][made[1:]]
+    done = [0, *made[1:].sum(1).cumsum().tolist()]
     rounds = [done[min(end, highest) - lowest] for end in range(interval, max(highest, 1) + interval, interval)]
     return table[rows, image], jobs, rounds if len(jobs) else [], int(ends[0, -1]), int(ends[-1, -1])

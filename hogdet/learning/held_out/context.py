@@ -14,7 +14,7 @@ from hogdet.learning.engine.stage import Stage
 from hogdet.learning.held_out.validation import as_detections, held_out_detections
 from hogdet.learning.solvers.regression import logistic
 from hogdet.models import Model
-from hogdet.models.second_stage.context import Context, as_table, clues
+from hogdet.models.second_stage.context import Context, as_table, context_features
 from hogdet.ops.transfers import upload
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,8 @@ class RescoreInContext(Stage):
         if not (found := as_detections(groups)):
             return
         rows = [
-            clues(as_table(one), [sample.size], len(model.classes)) for one, sample in zip(found, samples, strict=True)
+            context_features(as_table(one), [sample.size], len(model.classes))
+            for one, sample in zip(found, samples, strict=True)
         ]
         starts, table, weights = torch.tensor([0, *map(len, rows)]).cumsum(0), torch.cat(rows), []
         for name in model.classes:

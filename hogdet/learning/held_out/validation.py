@@ -15,7 +15,7 @@ from hogdet.learning.latent_svm.leaving_out import solved_without
 from hogdet.learning.latent_svm.state import State
 from hogdet.models import Category, Model
 from hogdet.models.base import RECONSIDERED
-from hogdet.models.postprocess import FLOOR, Candidates, Detections, batched_nms, by_image, ranked
+from hogdet.models.postprocess import MIN_MARGIN, Candidates, Detections, batched_nms, by_image, ranked
 from hogdet.runtime import ranks
 
 ENOUGH_OBJECTS = 100  # of each class; no more images are scanned once there are this many
@@ -90,7 +90,7 @@ def held_out_detections(state: Run, most: int) -> Candidates:
         categories, scanned, found = state.model.categories, list[int](), []
 
         def detect(model: Model, batch: list[int], images: list[Tensor]) -> Candidates:
-            candidates = model.candidates(images, [FLOOR] * len(categories))
+            candidates = model.candidates(images, [MIN_MARGIN] * len(categories))
             best = ranked(batched_nms(candidates, categories, len(batch), limit=RECONSIDERED).to_host(), len(batch))
             return best._replace(images=torch.tensor(batch)[best.images])
 
@@ -134,7 +134,7 @@ def _pooled(found: list[Candidates]) -> Candidates:
 
 
 def _candidates(model: Model, places: dict[int, int], batch: list[int], images: list[Tensor]) -> Candidates:
-    found = model.candidates(images, [FLOOR] * len(model.classes)).to_host()
+    found = model.candidates(images, [MIN_MARGIN] * len(model.classes)).to_host()
     return found._replace(images=torch.tensor([places[number] for number in batch])[found.images])
 
 

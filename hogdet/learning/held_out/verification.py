@@ -84,7 +84,8 @@ class Verify(Stage):
             classes.append(self._fit(samples, name, examples.take(mine), theirs, scenes, found.margins, margins))
         box_machines, scene_machines, mixes = zip(*classes, strict=True)
         model.verifier = Verifier(words, floors, torch.stack(mixes), box_machines, scene_machines).to(model.device)
-        state.kept["margins"] = (verifier.evidence(found.margins, margins) * torch.stack(mixes)[found.labels]).sum(1)
+        inputs = verifier.fusion_inputs(found.margins, margins)
+        state.kept["margins"] = (inputs * torch.stack(mixes)[found.labels]).sum(1)
         _report(state, samples)
 
     def _fit(
@@ -107,8 +108,8 @@ class Verify(Stage):
         detected = examples.rows >= 0
         margins[examples.rows[detected]] = torch.stack([of_boxes.cpu(), of_scenes.cpu()[examples.images]], 1)[detected]
         scored = detected & ((best >= 0.5) | (nearest < 0.5))
-        evidence = verifier.evidence(scores, margins)[examples.rows[scored]]
-        return box_machine, scene_machine, logistic(evidence, best[scored] >= 0.5, torch.tensor(PRIOR_MIX), MIX_SPREAD)
+        inputs = verifier.fusion_inputs(scores, margins)[examples.rows[scored]]
+        return box_machine, scene_machine, logistic(inputs, best[scored] >= 0.5, torch.tensor(PRIOR_MIX), MIX_SPREAD)
 
     def image_count(self, state: Run) -> int:
         return 2 * min(self.images, state.originals)

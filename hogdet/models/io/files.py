@@ -14,7 +14,7 @@ from torch import Tensor
 
 from hogdet.errors import HogdetError
 from hogdet.features import Feature
-from hogdet.features.names import check_registered
+from hogdet.features.registry import check_registered
 from hogdet.models.base import Model, Tensors
 from hogdet.models.categories import Category
 from hogdet.models.hough import Hough
@@ -59,11 +59,13 @@ def build(description: dict[str, Any], state_dict: dict[str, Tensor]) -> Model:
 
 
 def write_safetensors(path: Path, tensors: dict[str, Tensor], key: str, description: dict[str, Any]) -> None:
+    """Replace a file atomically, with the description as JSON under `key` in its metadata."""
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     write_whole(path, safetensors.torch.save(tensors, {key: json.dumps(description)}))
 
 
 def read_safetensors(path: Path, key: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The description and the tensors, on the host, that `write_safetensors` wrote."""
     with safetensors.safe_open(path, "pt") as file:
         metadata = file.metadata() or {}
         if key not in metadata:

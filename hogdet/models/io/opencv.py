@@ -42,7 +42,8 @@ def read_opencv(path: Path) -> ViolaJones:
         raise ValueError(f"it is a cascade of {kind} features, and only Haar cascades can be imported")
     old = source.find("size") is not None
     width, height = _numbers(source, "size") if old else _numbers(source, "width") + _numbers(source, "height")
-    cascade, features = BoostedCascade((int(height), int(width))), source.findall("features/_")
+    cascade = BoostedCascade((int(height), int(width)))
+    features = source.findall("features/_")
     for stage in source.iterfind("stages/_"):
         if old:
             _add_stage(cascade, map(_old_tree, stage.iterfind("trees/_")), *_numbers(stage, "stage_threshold"))
@@ -89,7 +90,9 @@ def _old_tree(tree: Element) -> list[_Node]:
 
 
 def _add_stage(cascade: BoostedCascade, trees: Iterator[list[_Node]], threshold: float) -> None:
-    rectangles, splits, branches = [], [], list[int]()
+    rectangles = []
+    splits = []
+    branches = list[int]()
     for tree in trees:
         first = len(branches)
         branches += [-1] * len(tree)
@@ -113,8 +116,10 @@ def opencv_xml(model: Model) -> bytes:
     """A file for `cv2.CascadeClassifier`. A comment in it gives the arguments that match the model."""
     if not isinstance(model, ViolaJones) or len(model.cascades) != 1 or model.verifier or model.context:
         raise ValueError("OpenCV's XML holds only a viola_jones model of one class, with no later stage")
-    cascade, root = model.cascades[0], Element("opencv_storage")
-    (height, width), ends = cascade.window, cascade.ends.tolist()
+    cascade = model.cascades[0]
+    root = Element("opencv_storage")
+    height, width = cascade.window
+    ends = cascade.ends.tolist()
     scale = model.scale_factor ** max(model.categories[0].first_step(model.interval), 0)
     arguments = f"{model.scale_factor}, {model.min_neighbours()}, minSize={round(width * scale), round(height * scale)}"
     root.append(ElementTree.Comment(f" detectMultiScale(image, {arguments}) "))
@@ -137,7 +142,9 @@ def opencv_xml(model: Model) -> bytes:
 def _tree_texts(cascade: BoostedCascade, first: int, end: int) -> Iterator[tuple[str, str]]:
     """The nodes and the leaves of each tree of a stage. A node's feature has the node's own number."""
     branches = dict(enumerate(cascade.branches[first:end].tolist(), first))
-    children, trees, roots = {branch: node for node, branch in branches.items()}, defaultdict(list), dict[int, int]()
+    children = {branch: node for node, branch in branches.items()}
+    trees = defaultdict(list)
+    roots = dict[int, int]()
     for node, branch in branches.items():
         roots[node] = node if branch < 0 else roots[branch // 2]
         trees[roots[node]].append(node)

@@ -41,7 +41,8 @@ def read_release5(path: Path) -> Detector:
     name = str(getattr(source, "class")).removeprefix("inria")  # its INRIA model's class is "inriaperson"
     category = Category(name, max_scale=2.0 if source.features.extra_octave else 1.0)
     model = Detector(features, [category], components, interval=int(source.interval))
-    model.score_thresh, model.info = _SCORE_THRESH, {"imported": path.name}
+    model.score_thresh = _SCORE_THRESH
+    model.info = {"imported": path.name}
     model.check()
     return model.eval()
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from hogdet.features import Feature
+from hogdet.models.checks import MAX_PARTS, MAX_SIDE, require, require_integers, require_weights
 from hogdet.models.linear.rescorers import Rescorer
 from hogdet.ops.transfers import constant
 
@@ -89,7 +90,9 @@ class Component(nn.Module):
         octave_bias: Tensor | None = None,
     ) -> None:
         super().__init__()
-        self.label, self.box, self.symmetry = label, (float(box[0]), float(box[1])), symmetry
+        self.label = label
+        self.box = (float(box[0]), float(box[1]))
+        self.symmetry = symmetry
         self.size = root.shape[0], root.shape[1]
         self.root = nn.Parameter(root)
         self.bias = nn.Parameter(root.new_zeros(()) if bias is None else bias)
@@ -128,6 +131,7 @@ class Component(nn.Module):
         return [slice(end - size, end) for size, end in zip(sizes, itertools.accumulate(sizes), strict=True)]
 
     def weights(self) -> Tensor:
+        """`[D + E]` a copy of all weights but the bias, in the order of a training vector."""
         return torch.cat([block.detach().flatten() for block in self.weight_blocks()])
 
     def split(self, vector: Tensor) -> list[Tensor]:
@@ -138,14 +142,47 @@ class Component(nn.Module):
 
     @torch.no_grad()
     def set_weights(self, vector: Tensor, bias: Tensor) -> None:
+        """The inverse of `weights`, in place."""
         for block, values in zip(self.weight_blocks(), self.split(vector), strict=True):
             block.copy_(values)
         self.bias.copy_(bias)
 
     def anchors(self, mirrored: bool) -> Tensor:
+        """int64 `[P, 2]` the parts' resting (y, x) one way round, in half cells from the root's corner."""
         assert self.parts is not None
         y, x = self.parts.anchors.unbind(1)
         return torch.stack([y, 2 * self.size[1] - self.parts.filters.shape[2] - x if mirrored else x], 1)
+
+    def check(self, features: Feature, coarse_features: Feature, part_features: Feature) -> None:
+        """Raises `ValueError` unless it suits the features of roots, screens and parts."""
+        size = self.size
+        coarse = coarse_features.depth
+        count = self.part_count
+        require(isinstance(self.label, int) and self.symmetry in SYMMETRIES, "component")
+        require(self.symmetry == "none" or (features.can_mirror and part_features.can_mirror), "symmetry")
+        require(all(1 <= side <= MAX_SIDE for side in (*size, *self.box)), "root size")
+        require_weights(self.root, (*size, features.depth), "root filter")
+        require_weights(self.bias, (), "bias")
+        require_weights(self.octave_bias, (OCTAVES,), "octave bias")
+        if (parts := self.parts) is not None:
+            part_size = parts.filters.shape[1:3]
+            require(0 < count <= MAX_PARTS and min(part_size) > 0 and features.cell in range(4, 99, 2), "part size")
+            require_weights(parts.filters, (count, *part_size, part_features.depth), "part filter")
+            require_weights(parts.costs, (count, 4), "deformation cost")
+            require_integers(parts.anchors, (count, 2), "part anchor")
+            room = 2 * parts.anchors.new_tensor(size) - parts.anchors.new_tensor(part_size)
+            require(((parts.anchors >= 0) & (parts.anchors <= room)).all(), "part anchor")
+            require(parts.threshold.shape == (), "cascade threshold")
+        if (screen := self.screen) is not None:
+            require_weights(screen.filter, (*size, coarse), "screen filter")
+            require(screen.threshold.shape == (), "cascade threshold")
+        if self.rescorer is not None:
+            self.rescorer.check(*self.vector_sizes())
+        if (regressor := self.regressor) is not None:
+            require_weights(regressor.bias, (4,), "box regressor")
+            require_weights(regressor.moves, (4, 2 * count), "box regressor")
+            if regressor.filters is not None:
+                require_weights(regressor.filters, (4, *size, coarse), "box regressor")
 
     def extra_repr(self) -> str:
         return f"label={self.label}, size={self.size}, symmetry={self.symmetry!r}, parts={self.part_count}"
@@ -163,4 +200,5 @@ def flip_deltas(deltas: Tensor) -> Tensor:
 
 
 def oriented(features: Feature, filters: Tensor, mirrored: bool) -> Tensor:
+    """`[..., h, w, depth]` filters or windows, flipped if `mirrored`."""
     return features.flip(filters) if mirrored else filters

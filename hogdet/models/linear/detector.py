@@ -7,22 +7,23 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from hogdet.features import HOG, from_spec
+from hogdet.errors import HogdetError
+from hogdet.features import HOG, Feature, from_spec
 from hogdet.features.images import as_bytes
-from hogdet.models.base import Tensors
+from hogdet.models.base import MIN_VISIBLE, Model, Tensors
 from hogdet.models.categories import Category
 from hogdet.models.checks import MAX_COMPONENTS, MAX_INTERVAL, require
-from hogdet.models.linear.component_checks import check_component
-from hogdet.models.linear.components import Component, Parts, Regressor, Screen
+from hogdet.models.linear.components import Component, Parts, Regressor, Screen, mirror_costs
+from hogdet.models.linear.filter_bank import FilterBank
 from hogdet.models.linear.refinement import as_candidates, rescore
 from hogdet.models.linear.rescorers import Rescorer
 from hogdet.models.linear.scan import Scan
-from hogdet.models.linear.templates import Templates
 from hogdet.models.linear.tracing import traced
 from hogdet.models.linear.windows import Windows
-from hogdet.models.postprocess import FLOOR, Candidates, Detections
+from hogdet.models.postprocess import MIN_MARGIN, Candidates, Detections
 from hogdet.ops.ranking import topk_per_group
 from hogdet.ops.transfers import upload
 from hogdet.runtime.devices import host_by_default
@@ -44,8 +45,13 @@ class ScoreMap(NamedTuple):
     boxes: Tensor
 
 
-class Detector(Templates):
+class Detector(Model):
     """Linear filters over a pyramid of features. `Model` says how it is called.
+
+    Args:
+        features: What roots see.
+        part_features: What parts see, if not the same.
+        interval: Pyramid levels in an octave.
 
     Attributes:
         return_parts: Adds `parts`, float `[N, P, 4]` boxes, to the results of a model that has parts.
@@ -53,13 +59,56 @@ class Detector(Templates):
     """
 
     kind = "templates"
-    options = *Templates.options, "return_parts", "cascade"
+    options = *Model.options, "return_parts", "cascade"
     return_parts: bool = False
     cascade: bool = True
 
+    def __init__(
+        self,
+        features: Feature,
+        categories: Sequence[Category],
+        components: Sequence[Component],
+        part_features: Feature | None = None,
+        interval: int = 10,
+    ) -> None:
+        super().__init__(categories)
+        self.features = features
+        self.coarse_features = HOG(cell=features.cell)
+        self.part_features = features if part_features is None else part_features
+        self.interval = interval
+        self.components: Any = FilterBank(components)
+
+    @property
+    def can_mirror(self) -> bool:
+        return self.features.can_mirror and self.part_features.can_mirror
+
+    def windows(self, label: int) -> list[tuple[float, float]]:
+        cell = self.features.cell
+        return [(c.box[0] * cell, c.box[1] * cell) for c in self.components if c.label == label]
+
+    def steps(self, sizes: ArrayLike, interval: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first `[C, 1]` and last `[C, B]` pyramid steps at which components scan images of `[B, 2]` sizes."""
+        firsts = [category.first_step(interval) for category in self.categories]
+        least = np.maximum(MIN_VISIBLE * np.array([c.box for c in self.components]), 3)[:, None]
+        room = (sizes / least / self.features.cell).min(2)
+        return np.array([[firsts[c.label]] for c in self.components]), np.floor(np.log2(room) * interval).astype(int)
+
+    def mirror_places(self, component: Component) -> tuple[Tensor, Tensor]:
+        """Where each entry of a folded component's training vector goes in a mirror, and the sign that it takes.
+
+        Its parts are in mirrored pairs, the first with the last.
+        """
+        count = sum(block.numel() for block in component.weight_blocks())
+        root, *parts, octaves = component.split(torch.arange(1, count + 1, device=self.device))
+        if parts:
+            parts = [self.part_features.flip(parts[0]).flip(0), mirror_costs(parts[1]).flip(0)]
+        places = torch.cat([block.flatten() for block in (self.features.flip(root), *parts, octaves)])
+        return places.abs() - 1, places.sign().float()
+
     @torch.no_grad()
     def candidates(self, images: list[Tensor], thresholds: Sequence[float]) -> Candidates:
-        levels, floor = Scan.all_levels(self, images, self.interval), min(*thresholds, FLOOR)
+        levels = Scan.all_levels(self, images, self.interval)
+        floor = min(*thresholds, MIN_MARGIN)
         # A large image goes one level of each octave at a time, which bounds memory and changes no result.
         largest = self.scanned_pixels(max((image.shape[1:] for image in images), key=math.prod))
         turns = self.interval if largest > LARGE_PIXELS or largest * self.windows_per_pixel() > MANY_WINDOWS else 1
@@ -74,10 +123,10 @@ class Detector(Templates):
     def _scan(self, scan: Scan, floor: float) -> Candidates:
         windows = self.components(scan, cascade=self.cascade and floor > -math.inf, floor=floor)
         idle = windows.score <= floor
-        if floor == FLOOR and (surplus := _surplus(scan, windows, idle)) is not None:
+        if floor == MIN_MARGIN and (surplus := _surplus(scan, windows, idle)) is not None:
             idle |= surplus
             windows = windows._replace(score=windows.score.masked_fill(idle, -math.inf))
-        return as_candidates(scan, rescore(scan, windows, FLOOR), idle, self.return_parts)
+        return as_candidates(scan, rescore(scan, windows, MIN_MARGIN), idle, self.return_parts)
 
     def _detect(self, *arguments: Any) -> list[Detections]:
         edited = self.components.edited()
@@ -102,13 +151,36 @@ class Detector(Templates):
         with torch.autocast(self.device.type, enabled=False):
             scan = Scan(self, images, levels, self.interval)
             windows = self.components(scan, scan.everywhere())
-        places, counts = np.argwhere(scan.scanned).tolist(), scan.scanned[scan.scanned > 0].tolist()
+        places = np.argwhere(scan.scanned).tolist()
+        counts = scan.scanned[scan.scanned > 0].tolist()
         pieces = zip(places, windows.score.split(counts), scan.boxes(windows)[0].split(counts), strict=True)
-        shapes, scales = scan.layout.grids[:, 4:6].tolist(), (2 ** (-levels[:, 1] / self.interval)).tolist()
+        shapes = scan.layout.grids[:, 4:6].tolist()
+        scales = (2 ** (-levels[:, 1] / self.interval)).tolist()
         return [
             ScoreMap._make([*scan.views[view], scales[grid], margins.view(shapes[grid]), boxes.view(*shapes[grid], 4)])
             for (view, grid), margins, boxes in pieces
         ]
+
+    def merged_with(self, others: Sequence[Self]) -> Self:
+        models = [self, *others]
+        with_parts = [model for model in models if any(c.parts is not None for c in model.components)]
+        if len({m.features.identity for m in models}) > 1 or len({m.part_features.identity for m in with_parts}) > 1:
+            raise HogdetError("only models with the same features can be merged")
+        if len({model.interval for model in models}) > 1:
+            raise HogdetError("these models scan different levels; give them all the same `interval` to merge them")
+        cascade = any(model.cascade for model in models)
+        for model in (model for model in models if model.cascade != cascade):
+            for module in (module for module in model.modules() if isinstance(module, Screen | Parts)):
+                module.threshold.fill_(-math.inf)
+        for other in others:
+            for component in other.components:
+                component.label += len(self.categories)
+            self.components += other.components
+            self.categories += other.categories
+        self.part_features = (with_parts or models)[0].part_features
+        self.cascade = cascade
+        self.return_parts = any(model.return_parts for model in models)
+        return self
 
     def structure(self) -> dict[str, Any]:
         return {
@@ -135,7 +207,8 @@ class Detector(Templates):
         for name in ("features", "part_features"):
             if json.dumps(structure[name], sort_keys=True) != getattr(self, name).identity:
                 setattr(self, name, from_spec(structure[name]).to(self.device))
-        self.coarse_features, self.interval = HOG(cell=self.features.cell).to(self.device), structure["interval"]
+        self.coarse_features = HOG(cell=self.features.cell).to(self.device)
+        self.interval = structure["interval"]
         for component, shape in zip(self.components, structure["components"], strict=True):
             component.label, component.box, component.symmetry = shape["label"], tuple(shape["box"]), shape["symmetry"]
 
@@ -147,11 +220,11 @@ class Detector(Templates):
         require(len(self.components) <= MAX_COMPONENTS, "number of components")
         require({c.label for c in self.components} == set(range(len(self.categories))), "list of classes")
         for component in self.components:
-            check_component(component, self)
+            component.check(self.features, self.coarse_features, self.part_features)
 
 
 def _surplus(scan: Scan, windows: Windows, idle: Tensor) -> Tensor | None:
-    """bool `[N]` all but the best windows of any view in an image in which most of its windows are not `idle`.
+    """bool `[N]` the windows to drop before suppression: the weak ones of a view that most of an image passes.
 
     A root that cannot tell its objects from background learns to score about -1 everywhere. The counts of the
     cascade nearly always rule that out, and then this is `None`.
@@ -164,8 +237,5 @@ def _surplus(scan: Scan, windows: Windows, idle: Tensor) -> Tensor | None:
     groups = scan.image.index_select(0, windows.grid).add_(windows.view, alpha=len(scan.sizes))
     passed = groups.new_zeros(limits.size).index_add_(0, groups, (~idle).long())
     saturated = (passed > upload(limits.ravel(), scan.device)).index_select(0, groups)
-    return (
-        saturated
-        & (windows.score < TELLING)
-        & ~topk_per_group(windows.score.masked_fill(~saturated, -math.inf), groups, limits.size, PRE_NMS_TOPK)
-    )
+    best = topk_per_group(windows.score.masked_fill(~saturated, -math.inf), groups, limits.size, PRE_NMS_TOPK)
+    return saturated & ~best & (windows.score < TELLING)

@@ -42,7 +42,8 @@ class FilterBank(nn.ModuleList):
         A search may leave out windows that cannot score above `floor`. With the `cascade`, it also drops those that
         fail their screen, or whose root is too weak for parts.
         """
-        packed, cascade = self.packed(scan), cascade and windows is None
+        packed = self.packed(scan)
+        cascade = cascade and windows is None
         if windows is None:
             windows = self._search(scan, packed, cascade, floor)
         windows = windows._replace(score=scan.responses(scan.model.features, packed.roots, windows)[:, 0])
@@ -66,18 +67,22 @@ class FilterBank(nn.ModuleList):
         return scan.passing(scan.model.features, packed.roots, thresholds)
 
     def views(self, device: torch.device) -> Views:
+        """The components' views, which are kept until their shapes change."""
         if torch.compiler.is_compiling():
             return Views(list(self), device)
-        key, kept = [device, *((c, c.label, c.box, c.symmetry, c.parts) for c in self)], self._views
+        key = [device, *((c, c.label, c.box, c.symmetry, c.parts) for c in self)]
+        kept = self._views
         if kept is None or kept[0] != key:
             self._views = kept = key, Views(list(self), device)
         return kept[1]
 
     def packed(self, scan: "Scan") -> Packed:
+        """Their weights, which are kept until they change. Autograd and export get fresh ones."""
         features = scan.model.features, scan.model.coarse_features, scan.model.part_features
         if torch.is_grad_enabled() or torch.compiler.is_compiling():
             return Packed(scan.views, *features)
-        tensors, kept = [tensor for component in self for tensor in component.scanned_tensors()], self._kept
+        tensors = [tensor for component in self for tensor in component.scanned_tensors()]
+        kept = self._kept
         with torch._C.DisableTorchFunction():  # no mode has anything to say about addresses
             states = [(t.data_ptr(), t.is_inference() or t._version) for t in tensors]
         key = [scan.views, scan.views.labels.data_ptr(), *features, *states]

@@ -39,7 +39,8 @@ class Packed:
     """
 
     def __init__(self, views: Views, features: Feature, coarse_features: Feature, part_features: Feature) -> None:
-        self._views, self._device = views, views.labels.device
+        self._views = views
+        self._device = views.labels.device
         self.screens = self._filters(coarse_features, [c.screen.filter[None] if c.screen else None for c, _ in views])
         self.roots = cast(Filters, self._filters(features, [c.root[None] for c, _ in views]))
         self.parts = self._filters(part_features, [c.parts.filters if c.parts else None for c, _ in views])

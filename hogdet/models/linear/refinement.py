@@ -31,11 +31,10 @@ def rescore(scan: Scan, windows: Windows, floor: float) -> Windows:
 
 def as_candidates(scan: Scan, windows: Windows, idle: Tensor, with_parts: bool = False) -> Candidates:
     """The windows with their boxes regressed and clipped. The rows of the mask `idle` become padding."""
-    packed, deltas = scan.model.components.packed(scan), None
-    if packed.box_filters:
-        wanted = windows._replace(view=windows.view.masked_fill(idle, -1))
-        deltas = scan.responses(scan.model.coarse_features, packed.box_filters, wanted)
-    _, boxes = scan.boxes(windows, deltas, packed.regressors)
+    packed = scan.model.components.packed(scan)
+    wanted = windows._replace(view=windows.view.masked_fill(idle, -1))
+    deltas = scan.responses(scan.model.coarse_features, packed.box_filters, wanted) if packed.box_filters else None
+    _, boxes = scan.boxes(wanted, deltas, packed.regressors)
     parts = _part_boxes(scan, windows) if with_parts and packed.parts else boxes.new_empty(len(boxes), 0, 4)
     images, labels = scan.image.index_select(0, windows.grid), scan.views.labels.index_select(0, windows.view)
     return Candidates(images, labels, windows.score.masked_fill(idle, -math.inf), boxes, parts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,12 +13,14 @@ from hogdet.features import Feature
 from hogdet.features.pyramid.layout import Layout
 from hogdet.features.pyramid.pyramid import Pyramid
 from hogdet.models.linear.packing import Filters
-from hogdet.models.linear.templates import Templates
 from hogdet.models.linear.windows import Windows
 from hogdet.ops.filters import MAX_DISPLACEMENT, filter_responses, place_parts, screen_windows
 from hogdet.ops.tables import host_table, values_of
 from hogdet.ops.transfers import upload
 from hogdet.ops.windows import cover, window_boxes
+
+if TYPE_CHECKING:
+    from hogdet.models.linear.detector import Detector
 
 CROWDED = 0.25  # of all windows: with so many in play, finding the cells that none needs does not pay
 
@@ -39,9 +42,13 @@ class Scan:
         listed: `[V, G]` how many windows of each view in each grid were last listed.
     """
 
-    def __init__(self, model: Templates, images: Sequence[Tensor], levels: ArrayLike, interval: int) -> None:
-        self.model, self.interval, self.levels, self.device = model, interval, np.asarray(levels), model.device
-        self.views, self.sizes = model.components.views(self.device), np.array([one.shape[1:] for one in images])
+    def __init__(self, model: "Detector", images: Sequence[Tensor], levels: ArrayLike, interval: int) -> None:
+        self.model = model
+        self.interval = interval
+        self.levels = np.asarray(levels)
+        self.device = model.device
+        self.views = model.components.views(self.device)
+        self.sizes = np.array([one.shape[1:] for one in images])
         self._planes: dict[Layout, dict[str, Tensor]] = {}
         image, step = self.levels.T
         # Parts see twice the roots' resolution: the level an octave up, or else cells of half the size.
@@ -55,7 +62,7 @@ class Scan:
         self.image, self.octaves = upload(np.stack([image, (step >= 0) * 1 + (step >= interval)]), self.device)
 
     @staticmethod
-    def all_levels(model: Templates, images: Sequence[Tensor], interval: int) -> np.ndarray:
+    def all_levels(model: "Detector", images: Sequence[Tensor], interval: int) -> np.ndarray:
         """`[G, 2]` every (image, step) at which some component is scanned."""
         first, last = model.steps([image.shape[1:] for image in images], interval)
         steps = np.arange(first.min(), last.max() + 1)
@@ -67,7 +74,8 @@ class Scan:
     @cached_property
     def scanned(self) -> np.ndarray:
         """`[V, G]` how many windows each view has in each grid: all of its cells, or none outside its scales."""
-        (first, last), (image, step) = self.model.steps(self.sizes, self.interval), self.levels.T
+        first, last = self.model.steps(self.sizes, self.interval)
+        image, step = self.levels.T
         return (((first <= step) & (step <= last[:, image])) * self.layout.areas)[self.views.owners]
 
     def everywhere(self) -> Windows:
@@ -89,7 +97,7 @@ class Scan:
         ends = self.listed.cumsum()
         totals = mask.cumsum(0).index_select(0, upload((ends - 1).clip(0), self.device)).cpu().numpy() * (ends > 0)
         self.listed = np.diff(totals, prepend=0).reshape(self.listed.shape)
-        return windows.take(mask.nonzero_static(size=int(totals[-1]))[:, 0])
+        return windows if totals[-1] == len(mask) else windows.take(mask.nonzero_static(size=int(totals[-1]))[:, 0])
 
     def at(self, view: np.ndarray, grid: np.ndarray, cells: np.ndarray) -> Windows:
         """The windows of `[N]` views whose middles are the `[N, 2]` (y, x) `cells` of `[N]` grids."""
@@ -151,7 +159,8 @@ class Scan:
 
     @cached_property
     def _part_layout(self) -> Layout:
-        cell, (rows, columns) = self.model.features.cell, self.views.gap
+        cell = self.model.features.cell
+        rows, columns = self.views.gap
         cells = np.where(self.levels[:, 1] >= self.interval, cell, cell // 2)
         gap = 2 * rows + MAX_DISPLACEMENT, 2 * columns + MAX_DISPLACEMENT
         return Layout(self._pyramid.levels[len(cells) :], cells, gap, self.device)

@@ -1,32 +1,37 @@
 """Detection as `torch.export` can follow it: every window is scored, and no Python depends on the pixels."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor
 
 from hogdet.errors import HogdetError
 from hogdet.models.linear.refinement import as_candidates
 from hogdet.models.linear.scan import Scan
-from hogdet.models.linear.templates import Templates
 from hogdet.models.linear.windows import Windows
-from hogdet.models.postprocess import FLOOR, Detections, rescored, rule_of
+from hogdet.models.postprocess import MIN_MARGIN, Detections, rescored, rule_of
 from hogdet.ops.suppression import class_nms
+
+if TYPE_CHECKING:
+    from hogdet.models.linear.detector import Detector
 
 MOST_WINDOWS = 2000  # of a class in an image; suppression compares every pair
 _REJECTED = -1e4  # the margin of a window that the usual scan would have dropped
 
 
-def traced(model: Templates, image: Tensor, cascade: bool) -> Detections:
+def traced(model: "Detector", image: Tensor, cascade: bool) -> Detections:
     """What the model finds in a uint8 `[3, H, W]` image."""
     if model.verifier or any(component.rescorer for component in model.components):
         raise HogdetError("only linear detectors can be exported, and this one has a second stage")
     if not len(levels := Scan.all_levels(model, [image], model.interval)):
         raise HogdetError(f"a {image.shape[2]}x{image.shape[1]} image is smaller than any object of this model")
-    scan, found = Scan(model, [image], levels, model.interval), []
+    scan = Scan(model, [image], levels, model.interval)
+    found = []
     windows = model.components(scan, scan.everywhere())
     table = as_candidates(scan, windows, torch.zeros_like(windows.view, dtype=torch.bool))
     usable = (table.boxes[:, 2:] > table.boxes[:, :2]).all(1) & (_passes(scan, windows) if cascade else True)
     for label, (category, threshold) in enumerate(zip(model.categories, model.thresholds, strict=True)):
-        least = min((threshold - category.offset) / category.gain, FLOOR)
+        least = min((threshold - category.offset) / category.gain, MIN_MARGIN)
         margins = table.margins.where(usable & (table.labels == label) & (table.margins > least), _REJECTED)
         margins, rows = margins.topk(min(MOST_WINDOWS, len(margins)))
         index, boxes, scores = class_nms(table.boxes[rows], margins, rule_of(category))
@@ -43,7 +48,8 @@ def traced(model: Templates, image: Tensor, cascade: bool) -> Detections:
 
 def _passes(scan: Scan, windows: Windows) -> Tensor:
     """Which windows the cascade lets through."""
-    model, packed = scan.model, scan.model.components.packed(scan)
+    model = scan.model
+    packed = scan.model.components.packed(scan)
     passed = torch.ones_like(windows.view, dtype=torch.bool)
     if packed.screens:
         responses = scan.responses(model.coarse_features, packed.screens, windows)[:, 0]

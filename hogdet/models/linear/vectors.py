@@ -4,6 +4,7 @@ Each function takes the windows of one view, whose features the scan has compute
 """
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
@@ -12,10 +13,11 @@ from torch import Tensor
 from hogdet.features import Feature
 from hogdet.models.linear.components import OCTAVES, Component, oriented
 from hogdet.models.linear.scan import Scan
-from hogdet.models.linear.templates import Templates
 from hogdet.models.linear.windows import View, Windows
 from hogdet.ops.filters import displacements
-from hogdet.ops.transfers import constant
+
+if TYPE_CHECKING:
+    from hogdet.models.linear.detector import Detector
 
 
 def _cut(plane: Tensor, corners: Tensor, size: Sequence[int], features: Feature, mirrored: bool) -> Tensor:
@@ -33,7 +35,8 @@ def _corners(plane: Tensor, centres: Tensor, size: Sequence[int], resolution: in
 
 def root_bytes(scan: Scan, features: Feature, view: View, windows: Windows) -> Tensor:
     """uint8 `[N, h * w * depth]` features under the roots."""
-    plane, size = scan.plane(features, windows), view.component.size
+    plane = scan.plane(features, windows)
+    size = view.component.size
     return _cut(plane, _corners(plane, windows.centre, size), size, features, view.mirrored)
 
 
@@ -44,27 +47,27 @@ def part_shifts(view: View, windows: Windows) -> Tensor:
 
 
 def vectors(scan: Scan, view: View, windows: Windows) -> tuple[Tensor, Tensor]:
-    """Training vectors, as rows of bytes and the float extras that follow them."""
-    (component, mirrored), rows = view, root_bytes(scan, scan.model.features, view, windows)
+    """Training vectors, as uint8 `[N, D]` appearance and then float `[N, 4 * P + OCTAVES]` geometry."""
+    component, mirrored = view
+    appearance = root_bytes(scan, scan.model.features, view, windows)
     octaves = F.one_hot(scan.octaves.index_select(0, windows.grid), OCTAVES).float()
     if component.parts is None:
-        return rows, octaves
+        return appearance, octaves
     plane, centres = scan.part_plane(windows)
     y, x = component.anchors(mirrored).unbind(1)
     dy, dx = displacements(windows.displacement[:, : component.part_count])
     corners = _corners(plane, centres, component.size, 2) + (y + dy) * plane.shape[1] + x + dx
     parts = _cut(plane, corners, component.parts.filters.shape[1:3], scan.model.part_features, mirrored)
-    deformation = torch.stack([dx * dx, dx, dy * dy, dy], 2) * constant(
-        [-1.0, 1 if mirrored else -1, -1, -1], dx.device
-    )
-    return torch.cat([rows, parts], 1), torch.cat([deformation.flatten(1), octaves], 1)
+    deformation = -torch.stack([dx * dx, -dx if mirrored else dx, dy * dy, dy], 2)
+    return torch.cat([appearance, parts], 1), torch.cat([deformation.flatten(1), octaves], 1)
 
 
-def fold(model: Templates, component: Component, rows: Tensor, extras: Tensor) -> tuple[Tensor, Tensor]:
+def fold(model: "Detector", component: Component, appearance: Tensor, geometry: Tensor) -> tuple[Tensor, Tensor]:
     """For a folded component, the mean of each vector and its mirror image."""
     if component.symmetry != "folded":
-        return rows, extras
-    (partners, signs), width = model.mirror_places(component), rows.shape[1]
-    mirrored = rows.gather(1, partners[:width].expand_as(rows))
-    mean = (rows | mirrored) - ((rows ^ mirrored) >> 1)  # rounds up, and cannot overflow
-    return mean, (extras + extras[:, partners[width:] - width] * signs[width:]) / 2
+        return appearance, geometry
+    partners, signs = model.mirror_places(component)
+    width = appearance.shape[1]
+    mirrored = appearance.gather(1, partners[:width].expand_as(appearance))
+    mean = (appearance | mirrored) - ((appearance ^ mirrored) >> 1)  # rounds up, and cannot overflow
+    return mean, (geometry + geometry[:, partners[width:] - width] * signs[width:]) / 2

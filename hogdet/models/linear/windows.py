@@ -36,10 +36,12 @@ class Windows(NamedTuple):
     @staticmethod
     def unscored(places: Tensor) -> "Windows":
         """From `[3, N]` views, grids and centres."""
-        (view, grid, centre), count = places.unbind(), places.shape[1]
+        view, grid, centre = places.unbind()
+        count = places.shape[1]
         return Windows(view, grid, centre, places.new_empty(count, dtype=torch.float32), places.new_empty(count, 0))
 
     def take(self, rows: Tensor) -> "Windows":
+        """Copies of the int64 `rows`."""
         return Windows(*(column.index_select(0, rows) for column in self))
 
     def where(self, mask: Tensor) -> "Windows":

@@ -13,12 +13,12 @@ from hogdet.ops.boxes import centres_and_sizes
 from hogdet.ops.overlaps import best_neighbours
 from hogdet.ops.transfers import upload
 
-OWN_CLUES = 10  # those that are not about a class
+OWN_FEATURES = 10  # those that are not about a class
 NEIGHBOURS = 100  # the best detections of an image, which are all that bear on the others
 
 
 class Context(nn.Module):
-    """A detection's new score is its class's row of `[K, OWN_CLUES + 2 * K]` weights times its `clues`."""
+    """A new score is a class's row of `[K, OWN_FEATURES + 2 * K]` weights times a box's `context_features`."""
 
     weights: Tensor
 
@@ -28,26 +28,27 @@ class Context(nn.Module):
 
     def forward(self, found: Detections, size: Sequence[int]) -> Detections:
         """One image's detections, which come best first, scored again."""
-        return rescored(found, self._weigh(clues(as_table(found), [size], len(self.weights)), found["labels"]))
+        return rescored(found, self._scores(as_table(found), [size]))
 
     def scores(self, found: Candidates, images: Sequence[Tensor]) -> Tensor:
         """`[N]` new scores for a batch's `ranked` detections."""
-        return self._weigh(clues(found, [image.shape[1:] for image in images], len(self.weights)), found.labels)
+        return self._scores(found, [image.shape[1:] for image in images])
 
-    def _weigh(self, rows: Tensor, labels: Tensor) -> Tensor:
-        return (rows * self.weights.to(rows).index_select(0, labels)).sum(1)
+    def _scores(self, found: Candidates, sizes: Sequence[Sequence[int]]) -> Tensor:
+        weights = self.weights.to(found.margins).index_select(0, found.labels)
+        return (context_features(found, sizes, len(self.weights)) * weights).sum(1)
 
     def check(self, classes: int) -> None:
-        require_weights(self.weights, (classes, OWN_CLUES + 2 * classes), "context")
+        require_weights(self.weights, (classes, OWN_FEATURES + 2 * classes), "context")
 
 
 def as_table(found: Detections) -> Candidates:
-    return Candidates(
-        found["labels"] * 0, found["labels"], found["scores"], found["boxes"], found["boxes"][:, None, :0]
-    )
+    """One image's detections as the table of a batch."""
+    boxes, labels = found["boxes"], found["labels"]
+    return Candidates(torch.zeros_like(labels), labels, found["scores"], boxes, boxes.new_empty(boxes.shape[0], 0, 4))
 
 
-def clues(found: Candidates, sizes: Sequence[Sequence[int]], classes: int) -> Tensor:
+def context_features(found: Candidates, sizes: Sequence[Sequence[int]], classes: int) -> Tensor:
     """What is known of each of the `ranked` detections in images of these (height, width) `sizes`.
 
     A row is its score and a one; its distance from the middle, its height in the image, its size, and their

@@ -42,7 +42,9 @@ def checked_rows(found: Candidates, floors: Tensor, check: Callable[[Tensor], Te
     count = int(groups.max()) + 1 if len(groups) else 0
     order, starts = rank(found.margins, groups, count, -math.inf)
     places = order.argsort() - starts[groups]
-    waiting, end, rounds = found.margins > floors[found.labels], FIRST_CHECKED, [order[:0]]
+    waiting = found.margins > floors[found.labels]
+    end = FIRST_CHECKED
+    rounds = [order[:0]]
     while len(rows := (waiting & (places < end)).nonzero()[:, 0]):
         promising = (check(rows) | (found.margins[rows] > 0)) & (places[rows] >= end // 2)
         waiting &= (places >= end) & torch.isin(groups, groups[rows[promising]])
@@ -71,6 +73,7 @@ def describe_boxes(images: list[Tensor], owners: Tensor, boxes: Tensor, mirrored
 
 
 def scene_patches(images: list[Tensor]) -> Tensor:
+    """uint8 `[N, 3, *SCENE_SIZE]` whole images."""
     boxes = torch.tensor([[0.0, 0.0, image.shape[2], image.shape[1]] for image in images])
     return patches(images, torch.arange(len(images)), boxes, SCENE_SIZE)
 
@@ -139,7 +142,8 @@ class Verifier(nn.Module):
             return found.margins
         floors, mixes = download(self.floors), download(self.mixes)
         table = Candidates._make([*map(download, found[:3]), found.boxes.cpu(), found.parts])
-        margins, mixes = torch.full_like(table.boxes[:, :2], BACKGROUND), mixes.float()[table.labels]
+        margins = torch.full_like(table.boxes[:, :2], BACKGROUND)
+        mixes = mixes.float()[table.labels]
         shown = table.images[table.margins > floors[table.labels]].unique()
         scenes = describe_scenes([images[n] for n in shown.tolist()], self.words) if len(shown) else shown
 
@@ -147,10 +151,10 @@ class Verifier(nn.Module):
             owners = table.images[rows]
             boxes = describe_boxes(list(images), owners, table.boxes[rows], rows < 0, self.words)
             margins[rows] = self._margins(table.labels[rows], boxes, scenes, torch.searchsorted(shown, owners)).cpu()
-            return (evidence(table.margins[rows], margins[rows]) * mixes[rows]).sum(1) > PLAUSIBLE
+            return (fusion_inputs(table.margins[rows], margins[rows]) * mixes[rows]).sum(1) > PLAUSIBLE
 
         checked_rows(table, floors, check)
-        return upload((evidence(table.margins, margins) * mixes).sum(1), self.words.device)
+        return upload((fusion_inputs(table.margins, margins) * mixes).sum(1), self.words.device)
 
     def _margins(self, labels: Tensor, boxes: Tensor, scenes: Tensor, owners: Tensor) -> Tensor:
         """`[N, 2]` for the histograms of boxes, and of the scenes that own them. The indices are on the host."""
@@ -178,6 +182,6 @@ class Verifier(nn.Module):
                 machine.check(others + _bins(tiles, self.words))
 
 
-def evidence(scores: Tensor, margins: Tensor) -> Tensor:
+def fusion_inputs(scores: Tensor, margins: Tensor) -> Tensor:
     """`[N, 4]` what a row of `mixes` weighs."""
     return F.pad(torch.column_stack([scores, margins]), (0, 1), value=1)

@@ -103,6 +103,7 @@ def load_strip(
 
 @helper
 def look_up(codes: Array, table: Array, count: int, slots: Array) -> None:
+    """Fill the first `count` `slots` with the table's entries for those codes."""
     for i in range(count):
         slots[i] = table[codes[i]]
 

@@ -24,6 +24,7 @@ NO_MAPS = np.empty((0, 0), np.float32)
 
 
 def check_depth(depth: int) -> None:
+    """Refuse a number of bytes that whole vectors would read beyond."""
     if depth % DEPTH_STEP:
         raise HogdetError(f"features must come in multiples of {DEPTH_STEP} bytes, not {depth}")
 

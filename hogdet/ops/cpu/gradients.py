@@ -99,6 +99,7 @@ def _finish_row(votes: Array, columns: int, counts: Array, energy: Array) -> Non
 
 @helper
 def block_scales(above: Array, below: Array, columns: int, scales: Array) -> None:
+    """Fill `scales` with what normalises each 2x2 block, given the energies of two rows of cells."""
     for x in range(columns + 1):
         energy = (above[x] + above[x + 1]) + (below[x] + below[x + 1]) + np.float32(ENERGY_FLOOR)
         scales[x] = np.float32(1) / np.sqrt(energy)

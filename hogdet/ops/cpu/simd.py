@@ -66,6 +66,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vect
 
 @_instruction
 def load(_: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """So many lanes from the array's flat memory, unchecked."""
     vector = Vector(array.dtype, _literal(lanes))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -88,6 +89,7 @@ def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
 
 @_instruction
 def splat(_: Any, scalar: Any, lanes: Any) -> Any:
+    """One scalar in every lane."""
     vector = Vector(types.unliteral(scalar), _literal(lanes))
     return vector(scalar, lanes), lambda c, builder, _, args: _broadcast(c, builder, args[0], scalar, vector)
 
@@ -109,12 +111,15 @@ def _convert(context: Any, builder: Any, value: Any, old: Vector, new: Vector) -
 
 @_instruction
 def cast(_: Any, vector: Any, dtype: Any) -> Any:
+    """Each lane as another type. Floats are truncated."""
     new = Vector(dtype.dtype, vector.lanes)
     return new(vector, dtype), lambda c, builder, _, args: _convert(c, builder, args[0], vector, new)
 
 
 @_instruction
 def where(_: Any, mask: Any, vector: Any, other: Any) -> Any:
+    """The vector's lanes where the mask is set, and else those of the other vector or scalar."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(args[0], args[1], _broadcast(context, builder, args[2], other, vector))
 
@@ -123,6 +128,8 @@ def where(_: Any, mask: Any, vector: Any, other: Any) -> Any:
 
 @_instruction
 def sqrt(_: Any, vector: Any) -> Any:
+    """Correctly rounded roots of float32 lanes."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(args[0].type, [args[0].type])
         name = f"llvm.sqrt.v{vector.lanes}f32"
@@ -192,6 +199,7 @@ def _join(builder: Any, pair: Any) -> Any:
 
 @_instruction
 def join(_: Any, first: Any, second: Any) -> Any:
+    """The lanes of one vector and then those of another."""
     new = Vector(first.dtype, 2 * first.lanes)
     return new(first, second), lambda c, builder, _, args: _join(builder, args)
 

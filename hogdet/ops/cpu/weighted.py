@@ -37,6 +37,7 @@ def count_weighted(
 
 
 def with_neighbours(wanted: Array) -> Array:
+    """bool `[H, W]` the wanted cells and the eight around each."""
     padded = np.pad(wanted, 1)
     across = padded[:, :-2] | padded[:, 1:-1] | padded[:, 2:]
     return across[:-2] | across[1:-1] | across[2:]
@@ -86,5 +87,6 @@ def _write(queue: Array, arguments: tuple[Any, ...]) -> None:
 
 @team
 def write_blocks(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+    """Normalise histograms by their four blocks into the `wanted` cells of a plane, from channel `first` on."""
     for _ in prange(threads):
         _write(queue, arguments)

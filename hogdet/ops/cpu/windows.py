@@ -89,6 +89,8 @@ def _boxes(
     deltas: Array, regressors: Array, boxes: Array, clipped: Array,
 ) -> None:  # fmt: skip
     for n in range(len(view)):
+        if view[n] < 0:
+            continue
         shape, frame = objects[view[n]], frames[grid[n]]
         y, x = divmod(centre[n], width)
         for side in range(4):
@@ -112,7 +114,7 @@ def window_boxes(
     objects: Tensor, frames: Tensor, width: int, view: Tensor, grid: Tensor, centre: Tensor,
     deltas: Tensor | None, regressors: Tensor | None, moves: Tensor,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    boxes, clipped = np.empty((len(view), 4), np.float32), np.empty((len(view), 4), np.float32)
+    boxes, clipped = np.zeros((2, len(view), 4), np.float32)
     shifts = NO_DELTAS if deltas is None else as_array(deltas)
     weights = NO_REGRESSORS if regressors is None else as_array(regressors)
     windows = map(as_array, (view, grid, centre, moves))

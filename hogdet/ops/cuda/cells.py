@@ -187,6 +187,7 @@ def my_cells(plane, wanted, count, depth, CELLS: tl.constexpr):
 
 @triton.jit
 def write_features(out, values, mask):
+    """Store values in 0..1 as rounded bytes."""
     tl.store(out, tl.minimum(values * 255 + 0.5, 255.0).to(tl.uint8), mask)
 
 

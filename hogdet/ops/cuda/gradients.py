@@ -18,6 +18,7 @@ CELLS = 16  # normalised by one program
 
 @triton.jit
 def strongest_gradient(image, height, width, y, x):
+    """int32 (dx, dy) and fixed-point magnitude at (y, x), as the definition gives them. Edges repeat."""
     row, above, below = clamp(y, height) * width, clamp(y - 1, height) * width, clamp(y + 1, height) * width
     column, left, right = clamp(x, width), clamp(x - 1, width), clamp(x + 1, width)
     best_dx, best_dy, best = 0, 0, -1

@@ -56,6 +56,7 @@ def level_at(pixels, fields):
 
 @triton.jit
 def clamp(index, size):
+    """The nearest index from 0 to `size - 1`."""
     return tl.minimum(tl.maximum(index, 0), size - 1)
 
 

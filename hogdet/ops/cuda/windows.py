@@ -81,6 +81,7 @@ def _boxes(
     n, side = my_block(BOXES)[:, None], tl.arange(0, 4)[None, :]
     real, axis = n < count, side % 2
     view, centre = tl.load(views + n, real, other=0), tl.load(centres + n, real, other=0)
+    idle, view = view < 0, tl.maximum(view, 0)
     shape, frame = objects + 4 * view + axis, frames + 6 * tl.load(grids + n, real, other=0) + axis
     shift = tl.zeros((BOXES, 4), tl.float32)
     if REGRESSED:
@@ -95,6 +96,7 @@ def _boxes(
     cell, scale = tl.where(axis == 0, centre % width, centre // width).to(tl.float32), tl.load(frame + 2)
     size = tl.load(shape + 2) * scale
     place = (cell - tl.load(frame) + tl.load(shape)) * scale + size * (side // 2 - 0.5) + shift * size
+    place = tl.where(idle, 0.0, place)
     tl.store(boxes + 4 * n + side, place, real)
     tl.store(clipped + 4 * n + side, tl.minimum(tl.maximum(place, 0.0), tl.load(frame + 4)), real)
 

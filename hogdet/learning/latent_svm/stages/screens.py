@@ -28,7 +28,7 @@ from hogdet.learning.solvers.hinge import plain_svm
 from hogdet.models import Component, Detector, Screen
 from hogdet.models.linear.components import OCTAVES
 from hogdet.models.linear.vectors import root_bytes
-from hogdet.models.postprocess import FLOOR
+from hogdet.models.postprocess import MIN_MARGIN
 from hogdet.ops.rows import row_products
 from hogdet.ops.transfers import upload
 from hogdet.runtime import ranks
@@ -139,7 +139,7 @@ def _responses(
     scan, windows, found = search.scan, search.best(), []
     owners = upload(np.array(sample_ids)[scan.levels[:, 0]], scan.device)
     scan.plane(features, windows)
-    for view, rows in scan.views.split(windows, FLOOR):
+    for view, rows in scan.views.split(windows, MIN_MARGIN):
         if view.component in filters:
             mine = windows.take(rows)
             under, every = root_bytes(scan, features, view, mine), torch.arange(len(rows), device=rows.device)
