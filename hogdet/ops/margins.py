@@ -36,16 +36,9 @@ def margins(
 
 @primitive("cpu", "cuda")
 def margin_gradients(
-    rows: list[Tensor],
-    index: Tensor,
-    signs: Tensor,
-    mean: Tensor,
-    dense: Tensor,
-    chosen: Tensor,
-    factors: Tensor,
-    partners: Tensor,
-    shares: Tensor,
-) -> Tensor:
+    rows: list[Tensor], index: Tensor, signs: Tensor, mean: Tensor, dense: Tensor,
+    chosen: Tensor, factors: Tensor, partners: Tensor, shares: Tensor,
+) -> Tensor:  # fmt: skip
     """`[P, K, W]` sums of the chosen examples by `[P, K, M]` factors. Kernels read no row whose factor is zero.
 
     The sums are then projected: each becomes `abs(share)` of itself plus `share` of its partner, given as `[P, W]`.

@@ -62,17 +62,9 @@ def _histogram_shapes(pixels: Tensor, _: Tensor, shape: list[int], *pattern: Any
 
 @primitive("cpu", "cuda", shapes=_histogram_shapes)
 def pattern_histograms(
-    pixels: Tensor,
-    grids: Tensor,
-    shape: list[int],
-    colours: Tensor,
-    taps: Tensor,
-    digits: Tensor,
-    tables: Tensor,
-    bins: int,
-    bilinear: bool,
-    weighted: bool = False,
-) -> Tensor:
+    pixels: Tensor, grids: Tensor, shape: list[int], colours: Tensor, taps: Tensor,
+    digits: Tensor, tables: Tensor, bins: int, bilinear: bool, weighted: bool = False,
+) -> Tensor:  # fmt: skip
     """int32 `[*shape, M * bins]` counts of codes."""
     code, margin = torch.arange(len(tables), device=pixels.device)[:, None, None, None], margin_of(taps)
 
@@ -100,19 +92,9 @@ def normalise_patterns(histograms: Tensor, bins: int, norm: str) -> Tensor:
 
 @primitive("cpu", "cuda", mutates=("plane",))
 def pattern_features(
-    plane: Tensor,
-    first: int,
-    wanted: Tensor,
-    pixels: Tensor,
-    grids: Tensor,
-    colours: Tensor,
-    taps: Tensor,
-    digits: Tensor,
-    tables: Tensor,
-    bins: int,
-    bilinear: bool,
-    norm: str,
-) -> None:
+    plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor, colours: Tensor,
+    taps: Tensor, digits: Tensor, tables: Tensor, bins: int, bilinear: bool, norm: str,
+) -> None:  # fmt: skip
     """Write normalised histograms of codes into the `wanted` cells, which exclude each grid's outer ring."""
     shape, weighted = list(wanted.shape), norm == BLOCKS
     histograms = pattern_histograms(pixels, grids, shape, colours, taps, digits, tables, bins, bilinear, weighted)

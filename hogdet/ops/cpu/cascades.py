@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from hogdet.ops.cascades import LEAST_DEVIATION, STAGE_SLACK, corners, grey
-from hogdet.ops.cpu.launch import Array, helper, kernel, take, team
+from hogdet.ops.cpu.launch import Array, helper, take, team
 from hogdet.ops.cpu.simd import WORDS, cast, load, splat, sqrt, store, total, where
 
 BAND = 96  # rows in one piece of work; even, so that strides carry on
@@ -38,8 +37,8 @@ def _copy(source: Array, target: Array) -> None:
         target[n] = source[n]
 
 
-@kernel
-def _sample(queue: Array, arguments: tuple[Array, Array, Array]) -> None:
+@team
+def _sample(queue: Array, arguments: tuple[Array, Array, Array], _last: Any) -> None:
     pixels, image, levels = arguments
     rows, columns = image.shape
     taps, blended = np.empty((levels[:, 2].max(), 3), np.uint32), np.empty(columns, np.uint16)
@@ -64,17 +63,11 @@ def _sample(queue: Array, arguments: tuple[Array, Array, Array]) -> None:
                 out[x] = ((left << 8) + (right - left) * taps[x, 2] + 2**15) >> 16
 
 
-@team
-def _sample_together(threads: int, queue: Array, arguments: tuple[Array, Array, Array]) -> None:
-    for _ in prange(threads):
-        _sample(queue, arguments)
-
-
 def sample_levels(pixels: Tensor, images: list[Tensor], levels: Tensor) -> None:
     table = levels.numpy()
     for index, image in enumerate(images):
         if len(own := table[table[:, 3] == index]):
-            _sample_together(pixels, grey(image), own)
+            _sample(pixels, grey(image), own)
 
 
 @helper
@@ -190,8 +183,8 @@ def _finish_row(tables: Array, start: int, count: int, cascade: Cascade, factors
                     break
 
 
-@kernel
-def _scan(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _scan(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     flat, levels, height, width, points, numbers, branches, ends, thresholds, used, positions, found = arguments
     stride, rows = (levels[:, 2].max() + 4 * WORDS) // 32 * 32 + 32, BAND + height
     tables, diagonals = np.zeros((3, rows + 1, stride), np.int32), np.empty((2, stride + rows), np.int32)
@@ -226,12 +219,6 @@ def _scan(queue: Array, arguments: tuple[Any, ...]) -> None:
             piece += 1
 
 
-@team
-def _scan_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _scan(queue, arguments)
-
-
 def run_cascade(pixels: Tensor, levels: Tensor, window: list[int], cascade: list[Tensor]) -> tuple[Tensor, Tensor]:
     rectangles, weights, splits, *stages = cascade
     # One more node holds the inside of the window, in the sums and in the squares.
@@ -243,7 +230,7 @@ def run_cascade(pixels: Tensor, levels: Tensor, window: list[int], cascade: list
     used, positions, margins = np.zeros(1, np.int64), np.empty(most, np.int64), np.empty(most, np.float32)
     numbers = torch.cat([weights, splits], 1)
     if most:
-        _scan_together(pixels, levels, *window, points.flatten(1, 2), numbers, *stages, used, positions, margins)
+        _scan(pixels, levels, *window, points.flatten(1, 2), numbers, *stages, used, positions, margins)
     order = positions[: used[0]].argsort()
     return torch.from_numpy(positions[order]), torch.from_numpy(margins[order])
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from hogdet.ops.cpu.launch import Array, as_array, kernel, take, team
@@ -35,8 +34,8 @@ def _invert(rows: Array, scales: Array) -> tuple[Array, Array]:
     return inverses, sums
 
 
-@kernel
-def _distances(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _distances(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     a, a_sums, rows, scales, out = arguments
     width = a.shape[1]
     while True:
@@ -57,13 +56,7 @@ def _distances(queue: Array, arguments: tuple[Any, ...]) -> None:
                 out[n, first + m] = max(a_sums[n] + b_sums[m] - 4 * total(shared), 0)
 
 
-@team
-def _distances_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _distances(queue, arguments)
-
-
 def chi_square(a: Tensor, b: Tensor, scales: Tensor) -> Tensor:
     out = torch.empty(len(a), len(b))
-    _distances_together(*_invert(as_array(a), as_array(scales)), b, scales, out)
+    _distances(*_invert(as_array(a), as_array(scales)), b, scales, out)
     return out

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from hogdet.errors import HogdetError
@@ -60,8 +59,8 @@ def respond(plane: Array, weights: Array, unit: float, shape: Array, centres: Ar
         store(out, n, cast(totals((sa, sb, sc, sd, se, sf, sg, sh)), np.float32) * unit)
 
 
-@kernel
-def _screen(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _screen(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     plane, weights, units, shapes, thresholds, centres, ends, scanned, passed = arguments
     found = np.empty(PIECE, np.float32)
     mine, piece, start = take(queue), 0, 0
@@ -80,12 +79,6 @@ def _screen(queue: Array, arguments: tuple[Any, ...]) -> None:
                 mine = take(queue)
             piece += 1
         start = stop
-
-
-@team
-def _screen_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _screen(queue, arguments)
 
 
 @kernel
@@ -111,7 +104,7 @@ def screen_windows(
         if (maps := maps_if_faster(*filters, view, centres, dense[view] @ areas)) is not None:
             passed[view] = (maps[0].take(centres) > limits[view]) & (dense[view] > 0).repeat(areas)
             dense[view] = 0
-    _screen_together(*filters, limits, centres, ends, dense, passed)
+    _screen(*filters, limits, centres, ends, dense, passed)
     _count(passed, ends, counts)
     return torch.from_numpy(passed), torch.from_numpy(counts)
 
@@ -135,8 +128,8 @@ def _sort_by_view(views: Array, centres: Array, count: int) -> tuple[Array, Arra
     return rows, ordered, spans
 
 
-@kernel
-def _responses(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _responses(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     plane, weights, units, shapes, rows, centres, spans, out = arguments
     found = np.empty(PIECE, np.float32)
     mine, piece = take(queue), 0
@@ -152,12 +145,6 @@ def _responses(queue: Array, arguments: tuple[Any, ...]) -> None:
             piece += 1
 
 
-@team
-def _responses_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _responses(queue, arguments)
-
-
 def filter_responses(
     plane: Tensor, weights: Tensor, units: Tensor, shapes: Tensor, views: Tensor, centres: Tensor
 ) -> Tensor:
@@ -167,7 +154,7 @@ def filter_responses(
         mine = slice(*spans[view])
         if (maps := maps_if_faster(*filters, view, ordered[mine], len(ordered[mine]))) is not None:
             out[rows[mine], : len(maps)], spans[view] = maps.take(ordered[mine], 1).T, 0
-    _responses_together(*filters, rows, ordered, spans, out)
+    _responses(*filters, rows, ordered, spans, out)
     return torch.from_numpy(out)
 
 
@@ -210,8 +197,8 @@ def _reachable(anchors: Array, stride: int, marks: Array, positions: Array) -> i
     return count
 
 
-@kernel
-def _place(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _place(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     """A piece of work is one part of one view. `maps`, if there are any, are the responses of the only view."""
     plane, weights, units, shapes, costs, anchors, rows, centres, spans, maps, scores, moves = arguments
     stride, cells, most = plane.shape[1], plane.shape[0] * plane.shape[1], 0
@@ -240,12 +227,6 @@ def _place(queue: Array, arguments: tuple[Any, ...]) -> None:
             scores[rows[first + n], f], moves[rows[first + n], f] = best[n], move[n]
 
 
-@team
-def _place_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _place(queue, arguments)
-
-
 def place_parts(
     plane: Tensor, weights: Tensor, units: Tensor, shapes: Tensor,
     costs: Tensor, anchors: Tensor, views: Tensor, centres: Tensor,
@@ -261,6 +242,6 @@ def place_parts(
         if (maps := maps_if_faster(*filters, view, ends, needed[view])) is not None:
             alone = np.zeros_like(spans)
             alone[view], spans[view] = spans[view], 0
-            _place_together(*filters, costs, anchors, rows, ordered, alone, maps, scores, moves)
-    _place_together(*filters, costs, anchors, rows, ordered, spans, NO_MAPS, scores, moves)
+            _place(*filters, costs, anchors, rows, ordered, alone, maps, scores, moves)
+    _place(*filters, costs, anchors, rows, ordered, spans, NO_MAPS, scores, moves)
     return torch.from_numpy(scores), torch.from_numpy(moves)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from hogdet.ops.cells import MAX_CELL
@@ -20,7 +19,7 @@ from hogdet.ops.cpu.cells import (
     next_run,
     share_table,
 )
-from hogdet.ops.cpu.launch import Array, helper, kernel, take, team
+from hogdet.ops.cpu.launch import Array, helper, take, team
 from hogdet.ops.cpu.simd import cast, load, splat, sqrt, store, total, where
 from hogdet.ops.gradients import CAP, DIRECTIONS, ENERGY_FLOOR, MAGNITUDE_STEPS, SLOPE_BITS, SLOPES
 from hogdet.ops.patterns import ONE
@@ -127,8 +126,8 @@ def _normalise(counts: Array, x: int, above: Array, below: Array, dim: int, out:
         out[27 + b] = np.int32(total(blocks[b] * textured) * weight + 0.5)
 
 
-@kernel
-def _describe(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _describe(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     """Write raw `histograms` if `dim` is 0, and features into `plane` otherwise."""
     plane, first, histograms, wanted, pixels, grids, bands, share_table, dim = arguments
     widest, halo = wanted.shape[1] + 4, 1 if dim else 0
@@ -167,15 +166,8 @@ def _describe(queue: Array, arguments: tuple[Any, ...]) -> None:
 
 @helper
 def _write(
-    counts: Array,
-    above: Array,
-    below: Array,
-    wanted: Array,
-    dim: int,
-    features: Array,
-    cells: Array,
-    first: int,
-) -> None:
+    counts: Array, above: Array, below: Array, wanted: Array, dim: int, features: Array, cells: Array, first: int,
+) -> None:  # fmt: skip
     for x in range(len(wanted)):
         if wanted[x]:
             _normalise(counts, x + 1, above, below, dim, features)
@@ -190,18 +182,12 @@ def _copy(counts: Array, columns: int, cells: Array) -> None:
             cells[x, d] = counts[x + 1, d]
 
 
-@team
-def _describe_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _describe(queue, arguments)
-
-
 def orientation_histograms(pixels: Tensor, grids: Tensor, shape: list[int]) -> Tensor:
     histograms = torch.zeros(*shape, DIRECTIONS, dtype=torch.int32)
     everywhere = np.ones(shape, np.bool_)
-    _describe_together(NO_PLANE, 0, histograms, everywhere, pixels, grids, bands_of(grids), share_table(True), 0)
+    _describe(NO_PLANE, 0, histograms, everywhere, pixels, grids, bands_of(grids), share_table(True), 0)
     return histograms
 
 
 def gradient_features(plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor, dim: int) -> None:
-    _describe_together(plane, first, NO_COUNTS, wanted, pixels, grids, bands_of(grids), share_table(True), dim)
+    _describe(plane, first, NO_COUNTS, wanted, pixels, grids, bands_of(grids), share_table(True), dim)

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -83,19 +84,27 @@ def helper(function: Callable[..., Any]) -> Any:
     return numba.njit(function, error_model="numpy", **options)
 
 
-def team(function: Callable[..., None]) -> Callable[..., None]:
-    """Wrap `function(threads, queue, arguments)`, whose body is a `prange` over threads that calls a kernel.
+def _together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
+    for _ in numba.prange(threads):
+        _work(queue, arguments, arguments[-1])  # type: ignore[name-defined]  # noqa: F821
 
-    The wrapper takes the arguments, with tensors becoming arrays. Kernels share out work through `take(queue)`.
-    With one thread, as in any forked process, no thread pool is touched.
+
+def team(function: Callable[..., None]) -> Callable[..., None]:
+    """A kernel `function(queue, arguments, last)` that all of torch's threads run, sharing work by `take(queue)`.
+
+    Call the result with the arguments; tensors become arrays. The last also comes by itself, since only then can
+    Numba compile away a branch for `None`. With one thread, as in any forked process, no thread pool is touched.
     """
-    compiled = kernel(function, parallel=True)
+    alone = kernel(function)
+    loop = FunctionType(_together.__code__, {"__name__": function.__module__, "numba": numba, "_work": alone})
+    loop.__qualname__ = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+    compiled = kernel(loop, parallel=True)
 
     def launch(*arguments: Any) -> None:
         arguments = tuple(as_array(a) if isinstance(a, Tensor) else a for a in arguments)
         threads, queue = torch.get_num_threads(), np.zeros(1, np.int64)
         if threads == 1:
-            return function(1, queue, arguments)
+            return alone(queue, arguments, arguments[-1])
         with _pool:
             numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
             compiled(threads, queue, arguments)

@@ -71,16 +71,9 @@ def _project(sums: Array, partners: Array, shares: Array) -> Array:
 
 
 def margin_gradients(
-    rows: list[Tensor],
-    index: Tensor,
-    signs: Tensor,
-    mean: Tensor,
-    dense: Tensor,
-    chosen: Tensor,
-    factors: Tensor,
-    partners: Tensor,
-    shares: Tensor,
-) -> Tensor:
+    rows: list[Tensor], index: Tensor, signs: Tensor, mean: Tensor, dense: Tensor,
+    chosen: Tensor, factors: Tensor, partners: Tensor, shares: Tensor,
+) -> Tensor:  # fmt: skip
     out = np.zeros((*factors.shape[:2], mean.shape[1]), np.float32)
     problems = zip(map(as_array, rows), *map(as_array, (index, signs, mean, dense, chosen, factors)), strict=True)
     for p, (matrix, places, labels, centre, floats, some, theirs) in enumerate(problems):

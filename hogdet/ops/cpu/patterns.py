@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from hogdet.ops.cells import MAX_CELL
@@ -23,7 +22,7 @@ from hogdet.ops.cpu.cells import (
     share_table,
 )
 from hogdet.ops.cpu.gradients import RGB
-from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
+from hogdet.ops.cpu.launch import Array, as_array, helper, take, team
 from hogdet.ops.cpu.simd import cast, load, splat, sqrt, store, total, where
 from hogdet.ops.cpu.weighted import count_weighted, weigh, with_neighbours, write_blocks
 from hogdet.ops.patterns import BLOCKS, NORMS, margin_of
@@ -156,7 +155,7 @@ def _clear(counts: Array, size: int) -> None:
             counts[m, i] = 0
 
 
-@kernel
+@team
 def _describe(queue: Array, arguments: tuple[Any, ...], weighted: bool | None) -> None:
     """Write raw `histograms` if `norm` is `RAW`, and features into `plane` otherwise.
 
@@ -209,17 +208,11 @@ def _describe(queue: Array, arguments: tuple[Any, ...], weighted: bool | None) -
                 _write(upper, wanted[y, left : left + columns], bins, whole, norm, features, plane[y, left:], first)
 
 
-@team
-def _describe_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _describe(queue, arguments, arguments[-1])
-
-
 def _launch(outputs: tuple[Any, ...], wanted: Any, pixels: Tensor, grids: Tensor, pattern: Pattern, *mode: Any) -> None:
     colours, taps, digits, tables, bins, bilinear = pattern
     work = wanted, pixels, grids, bands_of(grids), share_table(bilinear)
     code_type = np.empty(0, np.uint16 if tables.shape[1] <= 2**16 else np.uint32)
-    _describe_together(*outputs, *work, colours, taps, digits, tables, bins, margin_of(taps), code_type, *mode)
+    _describe(*outputs, *work, colours, taps, digits, tables, bins, margin_of(taps), code_type, *mode)
 
 
 def _histograms(wanted: Array, pixels: Tensor, grids: Tensor, pattern: Pattern, weighted: bool) -> Array:
@@ -231,36 +224,18 @@ def _histograms(wanted: Array, pixels: Tensor, grids: Tensor, pattern: Pattern, 
 
 
 def pattern_histograms(
-    pixels: Tensor,
-    grids: Tensor,
-    shape: list[int],
-    colours: Tensor,
-    taps: Tensor,
-    digits: Tensor,
-    tables: Tensor,
-    bins: int,
-    bilinear: bool,
-    weighted: bool = False,
-) -> Tensor:
+    pixels: Tensor, grids: Tensor, shape: list[int], colours: Tensor, taps: Tensor,
+    digits: Tensor, tables: Tensor, bins: int, bilinear: bool, weighted: bool = False,
+) -> Tensor:  # fmt: skip
     pattern = colours, taps, digits, tables, bins, bilinear
     padded = _histograms(np.ones(shape, np.bool_), pixels, grids, pattern, weighted)
     return torch.from_numpy(padded).unflatten(2, (len(tables), -1))[..., :bins].flatten(2).contiguous()
 
 
 def pattern_features(
-    plane: Tensor,
-    first: int,
-    wanted: Tensor,
-    pixels: Tensor,
-    grids: Tensor,
-    colours: Tensor,
-    taps: Tensor,
-    digits: Tensor,
-    tables: Tensor,
-    bins: int,
-    bilinear: bool,
-    norm: str,
-) -> None:
+    plane: Tensor, first: int, wanted: Tensor, pixels: Tensor, grids: Tensor, colours: Tensor,
+    taps: Tensor, digits: Tensor, tables: Tensor, bins: int, bilinear: bool, norm: str,
+) -> None:  # fmt: skip
     pattern = colours, taps, digits, tables, bins, bilinear
     if norm == BLOCKS:
         near = with_neighbours(as_array(wanted))

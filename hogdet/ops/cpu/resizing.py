@@ -1,12 +1,12 @@
 """Resizing with a pixel's three channels side by side in one 64-bit word."""
 
 import itertools
+from typing import Any
 
 import numpy as np
-from numba import prange
 from torch import Tensor
 
-from hogdet.ops.cpu.launch import Array, as_array, helper, kernel, take, team
+from hogdet.ops.cpu.launch import Array, as_array, helper, take, team
 from hogdet.ops.cpu.simd import cast, load, store
 from hogdet.ops.resizing import TAPS, WEIGHT_BITS
 
@@ -72,8 +72,8 @@ def _unpack(narrow: Array, width: int, pixels: Array, start: int, plane: int) ->
                 store(pixels, row + x, load(narrow, x, LANES) >> shift)
 
 
-@kernel
-def _resize(queue: Array, arguments: tuple[Array, Array]) -> None:
+@team
+def _resize(queue: Array, arguments: tuple[Array, Array], _last: Any) -> None:
     pixels, jobs = arguments
     widest = 0
     for job in jobs:
@@ -96,13 +96,7 @@ def _resize(queue: Array, arguments: tuple[Array, Array]) -> None:
             piece += 1
 
 
-@team
-def _resize_together(threads: int, queue: Array, arguments: tuple[Array, Array]) -> None:
-    for _ in prange(threads):
-        _resize(queue, arguments)
-
-
 def resize(pixels: Tensor, jobs: Tensor, rounds: list[int]) -> None:
     memory, table = as_array(pixels), as_array(jobs)
     for first, end in itertools.pairwise([0, *rounds]):
-        _resize_together(memory, table[first:end])
+        _resize(memory, table[first:end])

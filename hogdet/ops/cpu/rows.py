@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from hogdet.ops.cpu.filters import GROUP, check_depth, respond
@@ -36,8 +35,8 @@ def _round(weights: Array) -> tuple[Array, Array]:
     return words, units
 
 
-@kernel
-def _products(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _products(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     rows, index, words, units, out = arguments
     while True:
         n = take(queue) * GROUP
@@ -45,12 +44,6 @@ def _products(queue: Array, arguments: tuple[Any, ...]) -> None:
             break
         for k in range(len(words)):
             respond(rows, words[k], units[k], CELL, index[n : n + GROUP], out[k, n:])
-
-
-@team
-def _products_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _products(queue, arguments)
 
 
 def quantised(weights: Array) -> tuple[Array, Array]:
@@ -62,7 +55,7 @@ def quantised(weights: Array) -> tuple[Array, Array]:
 def products_of(rows: Array, index: Array, words: Array, units: Array) -> Array:
     """`row_products` of arrays, with `quantised` weights."""
     out = np.empty((len(words), len(index) + GROUP), np.float32)
-    _products_together(rows[:, None], index, words, units, out)
+    _products(rows[:, None], index, words, units, out)
     return np.ascontiguousarray(out[:, : len(index)])
 
 
@@ -70,8 +63,8 @@ def row_products(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     return torch.from_numpy(products_of(as_array(rows), as_array(index), *quantised(as_array(weights.float()))))
 
 
-@kernel
-def _sums(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _sums(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     rows, index, factors, out = arguments
     width = rows.shape[1]
 
@@ -96,18 +89,12 @@ def _sums(queue: Array, arguments: tuple[Any, ...]) -> None:
                     store(sums, i, load(sums, i, LANES) + four)
 
 
-@team
-def _sums_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _sums(queue, arguments)
-
-
 def sums_of(rows: Array, index: Array, factors: Array) -> Array:
     """`row_sums` of arrays. Rows whose factors are all zero are not read."""
     check_depth(rows.shape[1])
     used = np.flatnonzero(factors.any(0))
     out = np.zeros((min(len(used) // PIECE_ROWS + 1, PIECES), len(factors), rows.shape[1]), np.float32)
-    _sums_together(rows, index[used], factors.take(used, 1) / 255, out)
+    _sums(rows, index[used], factors.take(used, 1) / 255, out)
     return out.sum(0)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 
 from hogdet.ops.cpu.launch import Array, helper, kernel, take, team
 from hogdet.ops.cpu.simd import add_pairs, any_set, cast, join, load, splat, store, view, weave
@@ -87,8 +86,8 @@ def _add_tap(tile: Array, places: Array, values: Array, first: int, end: int, su
     store(sums, at + HALF, right)
 
 
-@kernel
-def _maps(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _maps(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     cells, taps, places, values, units, corner, extent, bounds, maps = arguments
     memory = np.empty((cells.shape[1] + 1) * TILE, np.int16)
     tile = memory[-np.int64(memory.ctypes.data) % 64 // 2 :]  # aligned with cache lines
@@ -112,12 +111,6 @@ def _maps(queue: Array, arguments: tuple[Any, ...]) -> None:
             source, target, unit = sums[f, TILE:], maps[f, corner + first : corner + end], units[f]
             for n in range(len(target)):
                 target[n] = np.float32(source[n]) * unit
-
-
-@team
-def _maps_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _maps(queue, arguments)
 
 
 @kernel
@@ -157,5 +150,5 @@ def maps_if_faster(
         first + np.arange(pieces + 1) * length // pieces,
         np.empty((filters, end + corner + TILE), np.float32),
     )
-    _maps_together(plane.reshape(-1, depth), *_list_taps(mine, stride), units[index], corner, extent, bounds, maps)
+    _maps(plane.reshape(-1, depth), *_list_taps(mine, stride), units[index], corner, extent, bounds, maps)
     return maps

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
-from hogdet.ops.cpu.launch import Array, helper, kernel, take, team
+from hogdet.ops.cpu.launch import Array, helper, take, team
 from hogdet.ops.tallies import LEVELS, SMOOTHING
 
 PIECE = 64
@@ -45,8 +44,8 @@ def _split(good: Array, bad: Array, leaves: Array) -> tuple[float, int]:
     return best, best_level
 
 
-@kernel
-def _fit(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _fit(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     values, weights, positives, gains, levels, leaves = arguments
     good, bad = np.empty((4, LEVELS), np.int32), np.empty((4, LEVELS), np.int32)
     while True:
@@ -61,15 +60,9 @@ def _fit(queue: Array, arguments: tuple[Any, ...]) -> None:
                 gains[f], levels[f] = _split(good[f - first], bad[f - first], leaves[f])
 
 
-@team
-def _fit_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _fit(queue, arguments)
-
-
 def best_stumps(values: Tensor, weights: Tensor, positives: int) -> tuple[Tensor, Tensor, Tensor]:
     gains = values.new_empty(len(values), dtype=torch.float32)
     levels = values.new_empty(len(values), dtype=torch.int64)
     leaves = gains.new_empty(len(values), 2)
-    _fit_together(values, weights, positives, gains, levels, leaves)
+    _fit(values, weights, positives, gains, levels, leaves)
     return gains, levels, leaves

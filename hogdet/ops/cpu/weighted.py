@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from hogdet.ops.cpu.cells import BINS, Tally, copy_bytes, look_up
 from hogdet.ops.cpu.gradients import block_scales, gradient_ballots, vote_magnitudes
-from hogdet.ops.cpu.launch import Array, helper, kernel, take, team
+from hogdet.ops.cpu.launch import Array, helper, take, team
 from hogdet.ops.cpu.simd import cast, load, splat, store, total, where
 from hogdet.ops.gradients import CAP, MAGNITUDE_STEPS
 
@@ -62,8 +61,9 @@ def _normalise(counts: Array, scale: float, codes: int, bins: int, features: Arr
         copy_bytes(features, m * (len(counts) // codes), cell, first + m * bins, bins)
 
 
-@kernel
-def _write(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def write_blocks(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
+    """Normalise histograms by their four blocks into the `wanted` cells of a plane, from channel `first` on."""
     """Normalise the `wanted` cells' padded `histograms`, which are `known` in them and their neighbours."""
     plane, first, wanted, known, histograms, codes, bins = arguments
     height, width, size = histograms.shape
@@ -83,10 +83,3 @@ def _write(queue: Array, arguments: tuple[Any, ...]) -> None:
                     scale, at = scales[1 - block % 2, x - block // 2], first + block * codes * bins
                     _normalise(histograms[y, x], scale, codes, bins, features, plane[y, x], at)
                 plane[y, x, -1] = 255
-
-
-@team
-def write_blocks(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    """Normalise histograms by their four blocks into the `wanted` cells of a plane, from channel `first` on."""
-    for _ in prange(threads):
-        _write(queue, arguments)

@@ -5,18 +5,17 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numba import prange
 from torch import Tensor
 
 from hogdet.ops.cpu.cells import copy_bytes
-from hogdet.ops.cpu.launch import Array, kernel, take, team
+from hogdet.ops.cpu.launch import Array, take, team
 from hogdet.ops.cpu.simd import WORDS, load, splat, store, where
 
 TAILS = 2 * WORDS
 
 
-@kernel
-def _search(queue: Array, arguments: tuple[Any, ...]) -> None:
+@team
+def _search(queue: Array, arguments: tuple[Any, ...], _last: Any) -> None:
     table, heads, tails, ranks, head_leans, tail_leans = arguments
     count = table.shape[1]
     found = np.empty(TAILS, np.uint8)
@@ -37,16 +36,10 @@ def _search(queue: Array, arguments: tuple[Any, ...]) -> None:
             copy_bytes(found, 0, table, h * count + start, min(TAILS, count - start))
 
 
-@team
-def _search_together(threads: int, queue: Array, arguments: tuple[Any, ...]) -> None:
-    for _ in prange(threads):
-        _search(queue, arguments)
-
-
 def word_tables(heads: Tensor, tails: Tensor, ranks: Tensor, head_leans: Tensor, tail_leans: Tensor) -> Tensor:
     tables = np.empty((*heads.shape[:2], len(tail_leans)), np.uint8)  # NumPy asks for huge pages, which speed look-ups
     spare = -len(tail_leans) % TAILS
     pieces = F.pad(tails, (0, 0, 0, spare)).unflatten(1, (-1, TAILS)).mT
     for codebook in zip(tables, heads, pieces, ranks, strict=True):
-        _search_together(*codebook, head_leans, F.pad(tail_leans, (0, spare)))
+        _search(*codebook, head_leans, F.pad(tail_leans, (0, spare)))
     return torch.from_numpy(tables).flatten(1)

@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Boosted cascades over every level of a batch at once.
 
 Each level has three int32 tables side by side, each a row and a column larger than it. Their sums may wrap round,

@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Histograms as matrix products, in two launches over tiles of cells.
 
 `_cast` writes the ballots of every pixel under a tile. `_count` multiplies each line of them, made one-hot,
@@ -71,16 +70,8 @@ def _my_tile(jobs, wanted, stride):
 
 @triton.jit(do_not_specialize=["stride", "planes"])
 def _cast(
-    ballots,
-    jobs,
-    wanted,
-    stride,
-    planes,
-    pixels,
-    tensors,
-    CAST: tl.constexpr,
-    CONSTANTS: tl.constexpr,
-):
+    ballots, jobs, wanted, stride, planes, pixels, tensors, CAST: tl.constexpr, CONSTANTS: tl.constexpr,
+):  # fmt: skip
     job, cell, top, left, rows, _, _, line, chunks = _my_tile(jobs, wanted, stride)
     image, height, width = level_at(pixels, job)
     lines, along = (rows + 1) * cell, tl.arange(0, CHUNK)[None, :]

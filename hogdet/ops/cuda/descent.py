@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """A step's direction in two launches and its length in one, for a whole batch.
 
 The direction is a sum of the history's vectors and the gradient. So L-BFGS's two loops run on the coefficients of

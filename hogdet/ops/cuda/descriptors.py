@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Each program owns a block of points. Products of bytes are exact, and votes are integers, so no order matters."""
 
 import torch

@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Chi-square distances: each program owns a tile of pairs, and walks along their bins."""
 
 import triton

@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Filter responses for all views in one launch.
 
 The cells under a filter's row are consecutive bytes of the plane. Screens and parts multiply them on tensor cores,

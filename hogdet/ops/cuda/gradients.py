@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Ballots for the directions of gradients, and block normalisation straight to bytes."""
 
 import torch

@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Grouping boxes: a program compares a few with their owners' others, a tile of pairs at a time.
 
 Groups are trees, in which a box's parent never comes after it. Programs join trees with integer atomics, in any

@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Launching kernels over the rows of a host table, without ever waiting for the device."""
 
 from contextlib import nullcontext

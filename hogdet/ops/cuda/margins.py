@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """A whole batch in each launch. Kernels find each problem's matrix through a table of addresses and widths.
 
 Programs that read the same bytes for different values of C are launched side by side, to share the cache.
@@ -112,16 +111,9 @@ def _project(out, partial, partners, shares, pieces, models, size):
 
 
 def margin_gradients(
-    rows: list[Tensor],
-    index: Tensor,
-    signs: Tensor,
-    mean: Tensor,
-    dense: Tensor,
-    chosen: Tensor,
-    factors: Tensor,
-    partners: Tensor,
-    shares: Tensor,
-) -> Tensor:
+    rows: list[Tensor], index: Tensor, signs: Tensor, mean: Tensor, dense: Tensor,
+    chosen: Tensor, factors: Tensor, partners: Tensor, shares: Tensor,
+) -> Tensor:  # fmt: skip
     (problems, models, count), (_, examples, floats), size = factors.shape, dense.shape, mean.shape[1]
     matrices = [matrix.contiguous() for matrix in rows]
     inputs = (tensor.contiguous() for tensor in (index, signs, mean, dense, chosen, factors))

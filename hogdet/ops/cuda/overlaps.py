@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Overlaps of boxes, each of which is a tuple of its four sides."""
 
 import triton

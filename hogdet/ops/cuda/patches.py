@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """RoIAlign straight from the bytes of many images: each program fills some pixels of one patch."""
 
 import numpy as np

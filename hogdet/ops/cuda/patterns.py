@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Ballots for local patterns, and their normalisation straight to bytes.
 
 Taps are compiled in, so that each neighbour is read once however many comparisons use it. Thresholds, colours

@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Ranking by one sort of 64-bit keys: the group, and then the bits of the score."""
 
 import numpy as np

@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Resizing: each program fills one tile of one level, in all three colours."""
 
 import itertools

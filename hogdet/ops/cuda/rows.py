@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """The solver's products, straight from the bytes, in fp32 and in a fixed order.
 
 Programs that read the same bytes for different models are launched side by side, to share the cache.

@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Suppression with a program for each group, which takes detections in their final order as the CPU kernel does.
 
 A step is one sweep over the group: it strikes out what a box suppresses, averages that box, and finds the next.

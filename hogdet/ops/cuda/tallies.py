@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Boosting, with programs for each feature. A tally compares each value with every level, so it needs no atomics."""
 
 import torch

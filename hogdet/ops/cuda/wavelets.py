@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """Each program adds up the four quarters of the wavelets of one width, at one place in each of a block of cells."""
 
 import torch

@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """The geometry of windows, in one launch for each op."""
 
 import numpy as np
