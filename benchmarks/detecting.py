@@ -6,7 +6,7 @@ from functools import partial
 import peers
 import torch
 from fixtures import EXPERIMENTS, Setup, inria, models, one_by_one, photos, train, voc_models
-from timing import race, table, verdict
+from timing import race, table, target
 
 import hogdet
 from hogdet.data import read_dataset
@@ -42,10 +42,9 @@ def features(setup: Setup) -> str:
     for name, module, peer in (("HOG36", HOG(36), peers.skimage_hog), ("LBP", LBP(), peers.skimage_lbp)):
         call = partial(module.to(setup.device), image[None].to(setup.device))
         ours, theirs = race([call, peer(image)], 15)
-        rows.append(
-            [name, f"{ours * 1e3:.2f}", f"{theirs * 1e3:.0f}", f"{theirs / ours:.0f}x", verdict(theirs > 20 * ours)]
-        )
-    header = ["feature", "ms", "scikit-image ms", "faster by", "target of 20x"]
+        target(f"{name}: 20 times scikit-image's speed", theirs > 20 * ours)
+        rows.append([name, f"{ours * 1e3:.2f}", f"{theirs * 1e3:.0f}", f"{theirs / ours:.0f}x"])
+    header = ["feature", "ms", "scikit-image ms", "faster by"]
     return table("Features", "One 640x480 RGB image through the public modules.", header, rows)
 
 
@@ -53,18 +52,16 @@ def detection(setup: Setup) -> str:
     images, ours = [sample.image() for sample in inria(setup).test[::8]], models(setup)
     calls = [call for model in ours.values() for call in (one_by_one(model, images), partial(model, images))]
     theirs, *times = (1e3 * seconds / len(images) for seconds in race([peers.opencv(images), *calls], 2))
-    rows: list[list[str]] = [["OpenCV", f"{theirs:.1f}", "1", "", "", ""]]
+    rows: list[list[str]] = [["OpenCV", f"{theirs:.1f}", "1", "", ""]]
     for name, single, listed in zip(ours, times[::2], times[1::2], strict=True):
-        most = MOST_OF_OPENCV.get(name)
-        target = f"{most:.2g}: {verdict(single <= most * theirs)}" if most else ""
-        rows.append(
-            [name, f"{single:.1f}", f"{single / theirs:.2f}", target, f"{listed:.1f}", f"{listed / theirs:.2f}"]
-        )
+        if most := MOST_OF_OPENCV.get(name):
+            target(f"{name}: {most:.2g} of OpenCV's time, one image a call", single <= most * theirs)
+        rows.append([name, f"{single:.1f}", f"{single / theirs:.2f}", f"{listed:.1f}", f"{listed / theirs:.2f}"])
     note = (
         f"Every eighth INRIA test image ({len(images)}), already decoded, at stride 8 and 10 levels an octave from "
-        "full size down. Times are per image. Targets apply to one image a call."
+        "full size down. Times are per image."
     )
-    header = ["model", "ms, one a call", "of OpenCV's time", "at most", "ms, in one list", "of OpenCV's time"]
+    header = ["model", "ms, one a call", "of OpenCV's time", "ms, in one list", "of OpenCV's time"]
     return table("Detection", note, header, rows)
 
 
@@ -111,17 +108,20 @@ def methods(setup: Setup) -> str:
     with torch.no_grad():
         roots = [model.components.packed(Scan(model, images, [(0, 0)], 10)).roots for model in (sparse, dense)]
     ours, other = race([partial(scan.responses, dense.features, root, windows) for root in roots], 9, repeats=20)
-    rows.append(["the sparse root filter, against the dense one", ours, other, f"1/3: {verdict(3 * ours <= other)}"])
+    rows.append(["the sparse root filter, against the dense one", ours, other])
+    target("a sparse filter: a third of a dense one's time", 3 * ours <= other)
     patterns, shape = named("lbp_ltp"), dense.components[0]
     root = hogdet.models.Component(
         0, shape.box, "folded", 1e-3 * torch.randn(*shape.size, patterns.depth), torch.tensor(-9.0)
     )
     lqp.cascade, plain = False, hogdet.Detector(patterns, dense.categories, [root]).to(setup.device)
     ours, other = race([partial(lqp, images), partial(plain, images)], 9)
-    rows.append(["detection with LQP, against LBP+LTP", ours, other, f"2x: {verdict(ours <= 2 * other)}"])
-    rows = [[work, f"{ours * 1e3:.1f}", f"{other * 1e3:.1f}", target] for work, ours, other, target in rows]
+    rows.append(["detection with LQP, against LBP+LTP", ours, other])
+    target("LQP: twice the time of LBP+LTP", ours <= 2 * other)
+    rows = [[work, f"{ours * 1e3:.1f}", f"{other * 1e3:.1f}"] for work, ours, other in rows]
     learn = partial(learn_codebooks, named("lqp"), inria(setup).train, ["person"], 0, setup.device)
     (seconds,) = race([learn], 1, warm_up=False)
-    rows.append(["learning the LQP codebook", f"{seconds * 1e3:.0f}", "", f"30 s: {verdict(seconds < 30)}"])
+    rows.append(["learning the LQP codebook", f"{seconds * 1e3:.0f}", ""])
+    target("the LQP codebook: 30 s", seconds < 30)
     note = "Every window of one 640x480 image, with no cascade. Filters are applied to features that are in cache."
-    return table("Sparsity and LQP", note, ["work", "ms", "against, ms", "at most"], rows)
+    return table("Sparsity and LQP", note, ["work", "ms", "against, ms"], rows)

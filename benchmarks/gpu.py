@@ -7,7 +7,7 @@ import torch
 from fixtures import Setup, inria, metrics, photos, run, voc_models
 from hydra import compose, initialize_config_module
 from hydra.utils import instantiate
-from timing import race, table, verdict
+from timing import race, table, target
 from torch import Tensor
 
 import hogdet
@@ -39,8 +39,9 @@ def gpu(setup: Setup) -> str:
     for name, model in timed.items():
         batched, single = race([partial(model, images), partial(model, images[:1])], 5)
         least = GPU_IMAGES_A_SECOND[name]
-        rates.append([name, f"{64 / batched:.0f}", f"{least}: {verdict(64 / batched >= least)}", f"{single * 1e3:.1f}"])
-    header = ["model", "images a second", "at least", "ms for one image"]
+        target(f"{name}: {least} images a second", 64 / batched >= least)
+        rates.append([name, f"{64 / batched:.0f}", f"{single * 1e3:.1f}"])
+    header = ["model", "images a second", "ms for one image"]
     return table("Throughput", "64 images of 640x480, on the device.", header, rates) + "\n" + floors(images[:16])
 
 
@@ -54,8 +55,9 @@ def gpu_training(setup: Setup) -> str:
     settings = Settings(**{field.name: config[field.name] for field in fields(Settings)} | {"patterns": {}})
     stages = [instantiate(node, _convert_="all") for node in config.stages.values() if node]
     (seconds,) = race([lambda: train(plan(decoded, settings), stages)], 1)
-    rows = [["`experiment=inria_root`", f"{seconds:.1f}", f"{ROOT_SECONDS}: {verdict(seconds <= ROOT_SECONDS)}"]]
-    return table("Training", "From decoded images, after a first run.", ["work", "seconds", "at most"], rows)
+    rows = [["`experiment=inria_root`", f"{seconds:.1f}"]]
+    target(f"the INRIA root: trained in {ROOT_SECONDS} s", seconds <= ROOT_SECONDS)
+    return table("Training", "From decoded images, after a first run.", ["work", "seconds"], rows)
 
 
 def voc2007(setup: Setup) -> str:
@@ -67,7 +69,8 @@ def voc2007(setup: Setup) -> str:
     found = metrics(run(setup, "voc2007", *overrides))
     plain, seconds = found["test"]["without_context"], found["train_seconds"]
     rows = [[name, f"{own['ap11']:.1f}", f"{context['ap11']:.1f}"] for name, context, own in scored(found["test"])]
-    note = f"Trained in {seconds:.0f} s. A mean of 38.0 in 900 s: {verdict(plain['ap11'] >= 38 and seconds <= 900)}."
+    note = f"Trained in {seconds:.0f} s."
+    target("VOC2007: a mean of 38.0 in 900 s", plain["ap11"] >= 38 and seconds <= 900)
     return table("VOC2007", note, ["class", "11-point AP", "with context"], rows)
 
 

@@ -9,7 +9,7 @@ import onnxruntime
 import peers
 import torch
 from fixtures import Setup, metrics, one_by_one, photos, resized, run, train
-from timing import race, table, verdict
+from timing import race, table, target
 
 import hogdet
 from hogdet.data import read_dataset
@@ -34,20 +34,12 @@ def kinds(setup: Setup) -> str:
         (seconds,) = race([one_by_one(hogdet.load(file).to(setup.device), images)], 3)
         aps = (f"{metrics(trained(setup, kind, name))['test']['ap_area']:.1f}" for name in DATASETS)
         costs = f"{found['train_seconds']:.0f}", f"{seconds * 1e3 / len(images):.1f}", file.stat().st_size // 1000
-        rows.append(
-            [f"`{kind}`", *aps, *costs, verdict(found["test"]["ap_area"] >= 90 and found["train_seconds"] < 300)]
-        )
-    header = [
-        "model",
-        *(f"area AP, {name}" for name in DATASETS),
-        "training s",
-        "ms an image",
-        "file kB",
-        "90 in 300 s",
-    ]
+        target(f"{kind}: an area AP of 90 in 300 s", found["test"]["ap_area"] >= 90 and found["train_seconds"] < 300)
+        rows.append([f"`{kind}`", *aps, *costs])
+    header = ["model", *(f"area AP, {name}" for name in DATASETS), "training s", "ms an image", "file kB"]
     note = (
-        "`train.py model=...` with no other option. The costs and the target are those of the UIUC model, and "
-        "detection is of 640x480 photos, one a call."
+        "`train.py model=...` with no other option. The costs are those of the UIUC model, and detection is of "
+        "640x480 photos, one a call."
     )
     return table("Kinds of detector", note, header, rows)
 
@@ -84,21 +76,10 @@ def cascades(setup: Setup) -> str:
         times = race([peer, one_by_one(model, images), partial(model, images)], 2 if len(images) == 1 else 5)
         met = shared >= 0.95 * counts[0] and counts[1] <= 1.05 * counts[0] and times[1] <= times[0]
         shares = (f"{1e3 * seconds / len(images):.1f} ({seconds / times[0]:.2f})" for seconds in times[1:])
-        rows.append([name, *counts, shared, f"{1e3 * times[0] / len(images):.1f}", *shares, verdict(met)])
-    header = [
-        "cascade",
-        "OpenCV's boxes",
-        "ours",
-        "the same",
-        "OpenCV ms",
-        "ms, one a call",
-        "ms, in one list",
-        "targets",
-    ]
-    note = (
-        "Haar cascades in both libraries. Times are per image, with the share of OpenCV's. The targets are 95% of its "
-        "boxes, at most 5% more, and no more than its time."
-    )
+        rows.append([name, *counts, shared, f"{1e3 * times[0] / len(images):.1f}", *shares])
+        target(f"{name}: 95% of OpenCV's boxes, at most 5% more, and no more than its time", met)
+    header = ["cascade", "OpenCV's boxes", "ours", "the same", "OpenCV ms", "ms, one a call", "ms, in one list"]
+    note = "Haar cascades in both libraries. Times are per image, with the share of OpenCV's."
     return table("Cascades", note, header, rows)
 
 

@@ -1,7 +1,11 @@
-"""Check hogdet, time it beside its peers, and write benchmarks/results/<hardware>.md. Run it on an idle machine."""
+"""Check hogdet, time it beside its peers, and write benchmarks/results/<hardware>.md.
+
+Run it on an idle machine. It fails if a target is missed.
+"""
 
 import argparse
 import re
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,7 +15,7 @@ import gpu
 import kinds
 import training
 from fixtures import Setup
-from timing import ROOT, hardware
+from timing import MISSED, ROOT, hardware
 
 from hogdet.runtime.devices import choose_device
 
@@ -45,6 +49,8 @@ def main() -> None:
     if not options.only:
         name = re.sub(r"\W+", "-", hardware(device).lower())
         (ROOT / "benchmarks" / "results" / f"{name}.md").write_text("\n".join(parts))
+    if MISSED:
+        sys.exit("Targets missed:\n" + "\n".join(MISSED))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 
 ROOT = Path(__file__).parents[1]
+MISSED: list[str] = []
 
 
 def race(calls: Sequence[Callable[[], object]], rounds: int, warm_up: bool = True, repeats: int = 1) -> list[float]:
@@ -49,5 +50,7 @@ def table(title: str, note: str, header: Sequence[str], rows: Sequence[Sequence[
     return "\n".join([f"## {title}", "", note, "", *lines, ""])
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
+def target(what: str, met: bool) -> None:
+    """Note a target that is missed. `run.py` lists them at the end, and the published tables hold only figures."""
+    if not met:
+        MISSED.append(what)

@@ -11,14 +11,14 @@ import peers
 import torch
 from fixtures import EXPERIMENTS, VARIANTS, Setup, inria, metrics, one_by_one, run, train
 from PIL import Image
-from timing import python, race, table, verdict
+from timing import python, race, table, target
 
 import hogdet
 from hogdet.data import read_dataset
 
 LEAST_AP: dict[str, Callable[[float, float], float]] = {  # 11-point, given that of the full root and the HOG root
     "HOG root": lambda root, hog: 82,
-    "LBP+LTP+HOG root": lambda root, hog: 86,
+    "LBP+LTP+HOG root": lambda root, hog: 88,
     "parts": lambda root, hog: 88.5,
     "nonlatent": lambda root, hog: 77,
     "lqp": lambda root, hog: 84,
@@ -39,23 +39,19 @@ def commands(setup: Setup) -> str:
     (listed,) = race([partial(python, "-m", "hogdet.cli.detect", model, folder, f"--device={setup.device}")], 1, False)
     overrides = "dataset=inria", f"dataset.root={setup.data / 'inria'}", f"device={setup.device}"
     evaluate = partial(python, "eval.py", f"checkpoint={model}", *overrides, f"hydra.run.dir={setup.runs / 'eval'}")
-    rows = [
-        ["`import torch`", f"{bare:.1f}", ""],
-        ["a new process's first detection", f"{cold:.1f}", f"2 s more than that: {verdict(cold < bare + 2)}"],
-        ["OpenCV scanning the decoded INRIA test set", f"{scan:.1f}", ""],
-        ["`hogdet-detect` on its files with the LBP+LTP+HOG root", f"{listed:.1f}", ""],
-        [
-            "`eval.py` on it with the same model, report included",
-            f"{race([evaluate], 1, warm_up=False)[0]:.1f}",
-            "",
-        ],
-    ]
+    target("a first detection: 2 s more than importing torch", cold < bare + 2)
+    seconds = {
+        "`import torch`": bare,
+        "a new process's first detection": cold,
+        "OpenCV scanning the decoded INRIA test set": scan,
+        "`hogdet-detect` on its files with the LBP+LTP+HOG root": listed,
+        "`eval.py` on it with the same model, report included": race([evaluate], 1, warm_up=False)[0],
+    }
     for name in EXPERIMENTS:
-        found = metrics(train(setup, name))
         most = 900 if name == "parts" else 10 if setup.device.type == "cuda" else 2 * scan
-        target = f"{most:.0f} s: {verdict(found['train_seconds'] <= most)}"
-        rows.append([f"training the {name} model", f"{found['train_seconds']:.1f}", target])
-    return table("Commands", "Kernels have been compiled by an earlier process.", ["work", "seconds", "at most"], rows)
+        target(f"{name}: trained in {most:.0f} s", metrics(train(setup, name))["train_seconds"] <= most)
+    rows = [[work, f"{taken:.1f}"] for work, taken in seconds.items()]
+    return table("Commands", "Kernels have been compiled by an earlier process.", ["work", "seconds"], rows)
 
 
 def ranks(setup: Setup) -> str:
@@ -92,12 +88,12 @@ def faces(setup: Setup) -> str:
     model, images = fit(features="hog"), [sample.image() for sample in splits.test]
     model.max_scale, model.interval = 2, 4
     detecting = race([one_by_one(model, images), peers.dlib_detector(theirs, images)], 5)
-    rows = [
-        [work, f"{ours:.3f}", f"{dlib:.3f}", verdict(2 * ours <= dlib)]
-        for work, (ours, dlib) in {"training, with defaults": training, "detection, `features=hog`": detecting}.items()
-    ]
+    rows = []
+    for work, (ours, dlib) in {"training, with defaults": training, "detection, `features=hog`": detecting}.items():
+        target(f"faces, {work}: half of dlib's time", 2 * ours <= dlib)
+        rows.append([work, f"{ours:.3f}", f"{dlib:.3f}"])
     note = "dlib's four training and five test photos. Both detectors enlarge twice over and scan 4 levels an octave."
-    return table("Faces", note, ["work", "seconds", "dlib seconds", "target of half"], rows)
+    return table("Faces", note, ["work", "seconds", "dlib seconds"], rows)
 
 
 def experiments(setup: Setup) -> str:
@@ -108,8 +104,9 @@ def experiments(setup: Setup) -> str:
         aps = {other: metrics(train(setup, other))["test"]["ap11"] for other in (name, "HOG root", "LBP+LTP+HOG root")}
         least = LEAST_AP[name](aps["LBP+LTP+HOG root"], aps["HOG root"])
         costs = f"{found['train_seconds']:.0f}", f"{found['peak_memory_gb']:.1f}", f"{seconds * 1e3 / len(images):.1f}"
-        rows.append([f"`{' '.join(overrides)}`", verdict(aps[name] >= least), *costs, file.stat().st_size // 1000])
-    header = ["overrides", "AP target", "training s", "peak GB", "ms an image", "file kB"]
+        rows.append([f"`{' '.join(overrides)}`", *costs, file.stat().st_size // 1000])
+        target(f"{name}: an 11-point AP of {least:.1f}", aps[name] >= least)
+    header = ["overrides", "training s", "peak GB", "ms an image", "file kB"]
     note = "Training is from the files, without evaluation. Detection is of a list of 31. docs/results.md has the APs."
     return table("INRIA experiments", note, header, rows)
 
