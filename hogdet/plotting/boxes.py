@@ -52,7 +52,7 @@ def plot_detections(
         show_image(axes, sample.image())
         axes.set_title(shorten(sample.name, 40), fontsize=8, color="0.3", pad=3)
         _draw_truth(axes, sample, classes)
-        _draw_detections(axes, found, classes, torch.tensor(score_thresh).expand(len(classes)))
+        _draw_detections(axes, found, classes, torch.tensor(score_thresh, device="cpu").expand(len(classes)))
 
     colours = [colour(0), "white", "white"]
     key = [Line2D([], [], color=c, **style) for c, style in zip(colours, _STYLES.values(), strict=True)]

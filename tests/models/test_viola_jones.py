@@ -68,7 +68,7 @@ def test_kernels_and_definitions_detect_alike(portrait, name):
 @pytest.mark.parametrize("name", KINDS)
 def test_xml_goes_out_and_in_unchanged(name, tmp_path):
     hogdet.save(model := shortened(name, 6), tmp_path / "a.xml")
-    torch.testing.assert_close(hogdet.load(tmp_path / "a.xml").state_dict(), model.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(hogdet.load(tmp_path / "a.xml").tensors(), model.tensors(), atol=0, rtol=0)
 
 
 def test_a_trained_cascade_runs_in_opencv_with_the_arguments_in_its_file(models, scenes, tmp_path):
@@ -102,7 +102,7 @@ def test_a_trained_cascade_runs_in_opencv_with_the_arguments_in_its_file(models,
 def test_a_file_that_an_editor_saved_reads_the_same(change, tmp_path):
     source = CASCADES / "haarcascade_smile.xml"
     (tmp_path / "a.XML").write_bytes(change(source.read_text()))
-    torch.testing.assert_close(hogdet.load(tmp_path / "a.XML").state_dict(), hogdet.load(source).state_dict())
+    torch.testing.assert_close(hogdet.load(tmp_path / "a.XML").tensors(), hogdet.load(source).tensors())
 
 
 @pytest.mark.parametrize(

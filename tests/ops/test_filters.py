@@ -163,3 +163,16 @@ def test_a_part_reaches_the_cells_between_two_earlier_anchors(check, gap):
     centres = REACH * plane.shape[1] + REACH + torch.tensor([0, SPAN + gap, SPAN - 1])
     springs = torch.zeros(1, 1, 4), torch.zeros(1, 1, 2, dtype=torch.int64)
     check(place_parts, plane, *filters, *springs, *one_view(centres), atol=1e-3)
+
+
+def test_gradients_reach_float_weights_and_deformation_costs():
+    plane, (_, units, shapes) = random_plane(15, 17, 32), packed(torch.zeros(2, 3, 2, 32))
+    weights, costs = random_filters((1, 2, 192)).requires_grad_(), torch.rand(1, 2, 4).mul(0.01).requires_grad_()
+    filters, windows = (plane, weights, torch.full_like(units, 1 / 255), shapes), one_view(torch.tensor([7 * 17 + 8]))
+    (gradient,) = torch.autograd.grad(filter_responses(*filters, *windows).sum(), weights)
+    torch.testing.assert_close(gradient[0, 1], plane[6:9, 7:9].flatten() / 255)
+    scores, moves = place_parts(*filters, costs, torch.zeros(1, 2, 2, dtype=torch.int64), *windows)
+    scores[0, 0].backward()
+    dy, dx = (step - REACH for step in divmod(int(moves[0, 0]), SPAN))
+    torch.testing.assert_close(weights.grad[0, 0], plane[6 + dy : 9 + dy, 7 + dx : 9 + dx].flatten() / 255)
+    assert costs.grad[0].tolist() == [[-dx * dx, -dx, -dy * dy, -dy], [0, 0, 0, 0]]

@@ -53,7 +53,7 @@ def test_an_op_passes_opcheck(calls, name):
     assert set(torch.library.opcheck(getattr(torch.ops.hogdet, name), tuple(calls[name])).values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("name", ["filter_responses", "place_parts", "row_products", "row_sums"])
+@pytest.mark.parametrize("name", ["row_products", "row_sums"])
 def test_an_op_with_gradients_passes_opcheck(calls, name):
     arguments = [a.clone().requires_grad_(a.is_floating_point()) for a in calls[name]]
     results = torch.library.opcheck(getattr(torch.ops.hogdet, name), tuple(arguments), atol=1e-3, rtol=1e-3)
