@@ -97,7 +97,7 @@ def test_the_bundled_models_are_small_and_say_where_they_come_from():
     assert [file.stem for file in files] == ["person-fast", "person", "voc2007"]
     assert sum(file.stat().st_size for file in files) < 15e6
     for file in files:
-        model, from_hub = hogdet.load(file.stem), torch.hub.load(Path(__file__).parents[2], file.stem, source="local")
+        model, from_hub = hogdet.load(file.stem), torch.hub.load(Path(__file__).parents[3], file.stem, source="local")
         assert describe(model) == describe(from_hub) and model.info["data"]
         assert model.info["command"].startswith("hogdet-train experiment=")
         assert list(model.info["test_ap11"]) == model.classes
