@@ -1,12 +1,8 @@
 hydra:
   output_subdir: null  # a job writes .hydra itself, unless it would replace another run's
   callbacks:
-    maximise:
-      _target_: hogdet.cli.sweeps.Maximise
-    swept:
-      _target_: hogdet.cli.sweeps.Swept
-    summary:
-      _target_: hogdet.cli.sweeps.Summary
+    sweep:
+      _target_: hogdet.cli.sweeps.Sweep
   job_logging:
     formatters:
       simple:

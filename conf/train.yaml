@@ -8,3 +8,7 @@ defaults:
   - method: null
   - rescore: null
   - experiment: null
+
+hydra:
+  help:
+    footer: "== Options under stages.NAME ==\n${stage_options:}"

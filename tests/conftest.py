@@ -72,8 +72,10 @@ def scenes():
 @pytest.fixture(scope="session")
 def trained(scenes):
     """A model with everything attached: two classes, screens, parts and box regressors. Do not change it."""
-    stages = [Initialise(), Relabel(), Mine(), AddScreens(50), AddParts(), TrainParts(1), Mine(), RegressBoxes()]
-    return hogdet.fit(scenes.train, stages=[*stages, Cascade(), Calibrate()], parts=4, cache_size=4000, device="cpu")
+    stages = [Initialise(), Relabel(), Mine(), AddScreens(50), AddParts(), TrainParts(1), Cascade(), Mine()]
+    return hogdet.fit(
+        scenes.train, stages=[*stages, RegressBoxes(), Calibrate()], parts=4, cache_size=4000, device="cpu"
+    )
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,12 @@
-"""What Hydra is told about the settings and recipes, whose defaults are all written in Python."""
+"""What Hydra is told about the settings, whose defaults are all written in Python."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import MISSING
+from omegaconf import MISSING, OmegaConf
 
 from hogdet.learning import Settings, recipes
-from hogdet.learning.families import FAMILIES
 
 
 @dataclass
@@ -22,6 +21,8 @@ class Reports:
 
 @dataclass
 class TrainConfig(Settings, Reports):
+    features: str = str(Settings.features)
+    part_features: str = str(Settings.part_features)
     dataset: Any = MISSING
     stages: dict[str, Any] = field(default_factory=dict)
     dry_run: bool = False
@@ -38,22 +39,14 @@ class EvalConfig(Reports):
     verifier: bool | None = None
 
 
-def _nodes(recipe: recipes.Recipe) -> dict[str, Any]:
-    return {
-        name: stage and {"_target_": f"{type(stage).__module__}.{type(stage).__name__}", **asdict(stage)}  # type: ignore[call-overload]
-        for name, stage in recipe.items()
-    }
+def _stage_options() -> str:
+    kinds = [kind for kind in vars(recipes).values() if is_dataclass(kind)]
+    return "\n".join(repr(kind()) for kind in kinds)  # type: ignore[operator]
 
 
 def register() -> None:
-    store = ConfigStore.instance()
-    store.store("train_schema", TrainConfig)
-    store.store("eval_schema", EvalConfig)
-    made = {name: make() for name, make in recipes.RECIPES.items()}
-    for group, choices in {"recipe": made, "method": recipes.METHODS, "rescore": recipes.RESCORERS}.items():
-        for name, recipe in choices.items():
-            store.store(name, _nodes(recipe), group=group, package="stages")
-    for name, family in FAMILIES.items():
-        node = {"defaults": [{"override /recipe": family.recipe}], "model": name, **family.presets}
-        node["stages"] = _nodes(family.stages)
-        store.store(name, node, group="model", package="_global_")
+    train = OmegaConf.structured(TrainConfig)
+    OmegaConf.set_struct(train.stages, False)  # so that an option which a recipe leaves at its default needs no `+`
+    ConfigStore.instance().store("train_schema", train)
+    ConfigStore.instance().store("eval_schema", EvalConfig)
+    OmegaConf.register_new_resolver("stage_options", _stage_options, replace=True)

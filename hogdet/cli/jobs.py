@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import InstantiationException
 from hydra.types import RunMode
 from omegaconf import DictConfig, MissingMandatoryValue
 
@@ -18,7 +17,7 @@ from hogdet.data import Splits, read_dataset
 from hogdet.data.datasets import dataset_folder
 from hogdet.data.formats.recognition import recognise
 from hogdet.errors import HogdetError
-from hogdet.learning.effects import given_keys
+from hogdet.learning.engine.settings import given_keys
 from hogdet.runtime import ranks
 from hogdet.runtime.devices import choose_device, least_busy
 from hogdet.storage import exclusive
@@ -53,8 +52,6 @@ def job(config: DictConfig, schema: type) -> Iterator[tuple[torch.device, Path]]
             yield device, folder
     except MissingMandatoryValue as error:
         raise SystemExit(f"error: {error.full_key}= is required") from None
-    except InstantiationException as error:
-        raise SystemExit(f"error: {error.__cause__ or error}") from None
     except (HogdetError, OSError) as error:
         raise SystemExit(f"error: {error}") from None
 

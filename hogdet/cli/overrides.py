@@ -15,13 +15,12 @@ from omegaconf import DictConfig
 
 from hogdet.errors import HogdetError
 from hogdet.learning import recipes
-from hogdet.learning.effects import Idle, given_keys
+from hogdet.learning.engine.settings import Idle, given_keys
 
 log = logging.getLogger(__name__)
 
 _SWEPT = ".swept.json"
 _ONE_CHOICE = "dataset", "experiment", "model", "recipe"
-_FILLING = {"method": recipes.METHODS, "rescore": recipes.RESCORERS}
 
 
 def typed() -> dict[str, Any]:
@@ -46,18 +45,19 @@ def check_keys(config: DictConfig, schema: type) -> None:
             raise HogdetError(f"{group}= takes one name; to try several, sweep with -m")
 
 
-def check_methods(config: DictConfig) -> None:
+def check_places(config: DictConfig) -> None:
     """Each `method=` and `rescore=` fills a place in the recipe, which nothing else may fill or empty."""
-    for group, choices in _FILLING.items():
-        chosen = typed().get(group) or []
-        taken: dict[str, str] = {}
-        for name in chosen if isinstance(chosen, list) else [chosen]:
-            for place in choices.get(name, {}):
-                if taken.setdefault(place, name) != name:
-                    raise HogdetError(f"{group}={taken[place]} and {group}={name} cannot go together; choose one")
-        for place, name in taken.items():
-            if not config.stages.get(place):
+    folders = [source.path for source in HydraConfig.get().runtime.config_sources if source.schema == "file"]
+    files = {group: recipes.choices(group, *folders) for group in ("recipe", "method", "rescore", "experiment")}
+    for group in ("method", "rescore"):
+        chosen = typed().get(group)
+        names = [name for name in (chosen if isinstance(chosen, list) else [chosen]) if name in files[group]]
+        for place, name in recipes.filled(group, names, files[group]).items():
+            if place != "defaults" and not config.stages.get(place):
                 raise HogdetError(f"{group}={name} has no effect, since stages.{place} is dropped")
+    known = {place for group in files.values() for file in group.values() for place in file.get("stages", file)}
+    if unknown := [str(place) for place, node in config.stages.items() if node is None and place not in known]:
+        raise HogdetError(f"stages.{unknown[0]} cannot be dropped, since no recipe has such a stage")
 
 
 def refuse_idle(idle: Collection[Idle]) -> None:

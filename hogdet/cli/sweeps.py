@@ -20,24 +20,14 @@ from hogdet.storage import write_whole
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]+(e[+-]?\d+)?$)")  # what a spreadsheet would evaluate
 
 
-class Maximise(Callback):
-    """Sweepers minimise by default, and a job's result is an AP."""
-
-    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
-        asked = any("hydra.sweeper.direction" in text for text in config.hydra.overrides.hydra)
-        if "direction" in config.hydra.sweeper and not asked:
-            config.hydra.sweeper.direction = "maximize"
-
-
-class Swept(Callback):
-    """A setting that one job of a sweep has no use for may be there for the others."""
+class Sweep(Callback):
+    """Writes summary.csv after every job, so that a sweep which fails or is stopped leaves one too."""
 
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
         note_swept(config)
-
-
-class Summary(Callback):
-    """Writes summary.csv after every job, so that a sweep which fails or is stopped leaves one too."""
+        asked = any("hydra.sweeper.direction" in text for text in config.hydra.overrides.hydra)
+        if "direction" in config.hydra.sweeper and not asked:
+            config.hydra.sweeper.direction = "maximize"  # sweepers minimise by default, and a job's result is an AP
 
     def on_job_end(self, config: DictConfig, job_return: Any, **_: Any) -> None:
         if config.hydra.mode == RunMode.MULTIRUN:

@@ -11,9 +11,8 @@ from omegaconf import DictConfig, OmegaConf
 from hogdet import plotting
 from hogdet.cli import jobs, overrides, records, results
 from hogdet.cli.config import TrainConfig, register
-from hogdet.errors import HogdetError
-from hogdet.learning import Settings
-from hogdet.learning.effects import Stages, check_recipe, given_keys, idle_settings
+from hogdet.learning import Settings, recipes
+from hogdet.learning.engine.settings import given_keys
 from hogdet.learning.families import settings_from
 from hogdet.learning.planning import Plan, plan
 from hogdet.learning.training import train
@@ -28,11 +27,11 @@ def run(config: DictConfig) -> float | None:
     with jobs.job(config, TrainConfig) as (device, folder):
         cost = records.Cost(folder, device)
         settings = _settings(config, device)
-        stages = _stages(config)
+        overrides.check_places(config)
+        stages = recipes.build(OmegaConf.to_container(config.stages, resolve=True))  # type: ignore[arg-type]
         splits = jobs.read_splits(config, seed=config.seed)
         planned = plan(splits.train, settings)
-        check_recipe(planned, stages)
-        overrides.refuse_idle(idle_settings(planned, stages, _chosen_keys(settings)))
+        overrides.refuse_idle(planned.check(stages, _chosen_keys(settings)))
         results.check(planned.model, splits, config)
         for line in planned.report():
             log.info("%s", line)
@@ -53,20 +52,6 @@ def _settings(config: DictConfig, device: torch.device) -> Settings:
     settings = Settings(**values)  # type: ignore[arg-type]
     settings.device = str(device)
     return settings
-
-
-def _stages(config: DictConfig) -> Stages:
-    overrides.check_methods(config)
-    stages = {}
-    for name, node in config.stages.items():
-        if not node:
-            continue
-        if not isinstance(node, DictConfig):
-            raise HogdetError(f"stages.{name}={node}: a stage takes options or null; see recipe=, method= and rescore=")
-        if "_target_" not in node:
-            raise HogdetError(f"stages.{name} has options, but this recipe has no such stage")
-        stages[name] = hydra.utils.instantiate(node, _convert_="all")
-    return stages
 
 
 def _chosen_keys(settings: Settings) -> list[str]:

@@ -1,7 +1,8 @@
 """Learning an implicit shape model: a codebook, and then where on an object each word is seen."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import ClassVar
 
@@ -13,10 +14,8 @@ from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
 from hogdet.errors import HogdetError
 from hogdet.features.sift import CELL, reflect
-from hogdet.learning.engine.run import Run
-from hogdet.learning.engine.settings import Settings
+from hogdet.learning.engine import Count, Fact, Run, Settings, Stage
 from hogdet.learning.engine.shapes import box_sizes, category_of, typical_box
-from hogdet.learning.engine.stage import Stage
 from hogdet.learning.engine.symmetry import may_mirror
 from hogdet.learning.solvers.clustering import visual_words
 from hogdet.models.checks import MAX_SIDE
@@ -26,11 +25,12 @@ from hogdet.ops.descriptors import LENGTH, nearest_words
 from hogdet.ops.transfers import constant, upload
 from hogdet.runtime import ranks
 
-UNSEEN = 20  # sightings of each word that are assumed, all on background
-_TABLES = "seen", "sightings"  # rows of (sample, each word's count), and (sample, label, object, word, step, y, x)
+UNSEEN = 20  # occurrences of each word that are assumed, all on background
 
 
 def init_hough(samples: list[Sample], classes: list[str], settings: Settings) -> Hough:
+    if settings.interval < 2:
+        raise HogdetError("interval is at least 2 for model=hough")
     categories, votes = [], []
     for name in classes:
         sizes = box_sizes(samples, name)
@@ -40,59 +40,34 @@ def init_hough(samples: list[Sample], classes: list[str], settings: Settings) ->
         categories.append(category_of(name, math.prod(box) * settings.cell**2 / sizes.prod(1), settings))
         cells = [side * settings.cell / CELL for side in box]
         votes.append(Votes(cells, torch.zeros(1, 0, 3, dtype=torch.int8), torch.zeros(1, 0)))
-    return Hough(categories, torch.zeros(1, LENGTH, dtype=torch.uint8), votes, max(settings.interval, 2))
+    return Hough(categories, torch.zeros(1, LENGTH, dtype=torch.uint8), votes, settings.interval)
 
 
 @dataclass
-class LearnWords(Stage):
-    """Cluster the interest points on the objects of up to `images` images into `words` words."""
+class HoughRun(Run[Hough]):
+    """An implicit shape model in training.
 
-    trains: ClassVar = Hough
-    words: int = 600
-    images: int = 600
+    Attributes:
+        word_counts: int64 rows of a sample's id, and how often each word is anywhere in it.
+        occurrences: int64 rows of (sample id, label, object, word, step, y, x), for the words on objects.
+        offsets: How many places each word votes for.
+    """
 
-    def __call__(self, state: Run) -> None:
-        model: Hough = state.model
+    saved_fields: ClassVar = (*Run.saved_fields, "word_counts", "occurrences", "offsets")
 
-        def on_objects(sample_ids: list[int], images: list[Tensor]) -> Tensor:
-            points = model.points(images)
-            return points.descriptors[_occurrences(state, sample_ids, points)[0]].byte()
+    word_counts: Tensor = field(default_factory=lambda: torch.zeros(0))
+    occurrences: Tensor = field(default_factory=lambda: torch.zeros(0))
+    offsets: int = 0
 
-        descriptors = torch.cat(state.map(on_objects, state.with_objects()[: self.images]))
-        if not len(descriptors):
-            raise HogdetError("found no interest points on the objects; raise max_scale or window_area")
-        count = min(self.words, len(descriptors) // 5 + 1)
-        model.words = visual_words(descriptors, reflect, count, state.generator(-1))
-        for votes in model.votes:
-            votes.offsets, votes.shares = votes.offsets[:1].expand(count, -1, -1), votes.shares[:1].expand(count, -1)
+    def without(self, fold: int, factors: Sequence[float] = (1,), interval: int | None = None) -> Hough:
+        return self.counted(self.folds()[fold])
 
-
-@dataclass
-class LearnVotes(Stage):
-    """Count each word on the objects and anywhere in up to `images` images, and keep its likeliest `offsets`."""
-
-    trains: ClassVar = Hough
-    offsets: int = 48
-    images: int = 2000
-
-    def __call__(self, state: Run) -> None:
-        sample_ids = sorted({*range(min(self.images, state.originals)), *state.with_objects()[: self.images]})
-        mirrors = [may_mirror(state, label) for label in range(len(state.model.classes))]
-        found = state.map(partial(_count, state, mirrors), ranks.shard(sample_ids))
-        for name, width in zip(_TABLES, (1 + len(state.model.words), 7), strict=True):
-            like = torch.zeros(0, width, dtype=torch.int64, device=state.model.device)
-            state.kept[name] = torch.cat(ranks.all_gather([tables[name] for tables in found], like))
-        state.model.votes = self._without(state, []).votes
-
-    def setup(self, state: Run) -> None:
-        state.without = partial(self._without, state)
-
-    def image_count(self, state: Run) -> int:
-        return min(self.images, len(state.samples))
-
-    def _without(self, state: Run, left_out: list[int]) -> Hough:
-        model, used = state.model, upload(~np.isin(state.source_ids, left_out), state.model.device)
-        seen, occurrences = (rows[used[rows[:, 0]]] for rows in (upload(state.kept[n], model.device) for n in _TABLES))
+    def counted(self, left_out: list[int]) -> Hough:
+        """The model whose votes come from all images but some."""
+        model = self.model
+        used = upload(~np.isin(self.source_ids, left_out), model.device)
+        tables = (upload(table, model.device) for table in (self.word_counts, self.occurrences))
+        seen, occurrences = (rows[used[rows[:, 0]]] for rows in tables)
         totals = UNSEEN + seen[:, 1:].sum(0)
         mine = [occurrences[occurrences[:, 1] == label, 2:] for label in range(len(model.votes))]
         votes = [self._votes(*pair, totals) for pair in zip(model.votes, mine, strict=True)]
@@ -115,8 +90,59 @@ class LearnVotes(Stage):
         return Votes(blank.box, offsets.to(torch.int8), shares / typical.maximum(shares.max()).clamp(min=1e-6))
 
 
-def _count(state: Run, mirrors: list[bool], sample_ids: list[int], images: list[Tensor]) -> dict[str, Tensor]:
-    """One batch's rows of the tables, given which classes also count in mirror images."""
+@dataclass
+class LearnWords(Stage[Run]):
+    """Cluster the interest points on the objects of up to `images` images into `words` words."""
+
+    trains: ClassVar = Hough
+    gives: ClassVar = {Fact.WORDS}
+    spoils: ClassVar = {Fact.WEIGHTS}
+    words: Count = 600
+    images: Count = 600
+
+    def __call__(self, state: Run) -> None:
+        model: Hough = state.model
+
+        def on_objects(sample_ids: list[int], images: list[Tensor]) -> Tensor:
+            points = model.points(images)
+            return points.descriptors[_occurrences(state, sample_ids, points)[0]].byte()
+
+        descriptors = torch.cat(state.map(on_objects, state.with_objects()[: self.images]))
+        if not len(descriptors):
+            raise HogdetError("found no interest points on the objects; raise max_scale or window_area")
+        count = min(self.words, len(descriptors) // 5 + 1)
+        model.words = visual_words(descriptors, reflect, count, state.generator(-1))
+        for votes in model.votes:
+            votes.offsets, votes.shares = votes.offsets[:1].expand(count, -1, -1), votes.shares[:1].expand(count, -1)
+
+
+@dataclass
+class LearnVotes(Stage[HoughRun]):
+    """Count each word on the objects and anywhere in up to `images` images, and keep its likeliest `offsets`."""
+
+    trains: ClassVar = Hough
+    needs: ClassVar = {Fact.WORDS}
+    gives: ClassVar = {Fact.WEIGHTS}
+    offsets: Count = 48
+    images: Count = 2000
+
+    def __call__(self, state: HoughRun) -> None:
+        sample_ids = sorted({*range(min(self.images, state.originals)), *state.with_objects()[: self.images]})
+        mirrors = [may_mirror(state, label) for label in range(len(state.model.classes))]
+        found = state.map(partial(_count, state, mirrors), ranks.shard(sample_ids))
+        words = len(state.model.words)
+        like = torch.zeros(0, 1, dtype=torch.int64, device=state.model.device)
+        state.word_counts = torch.cat(ranks.all_gather([pair[0] for pair in found], like.expand(0, 1 + words)))
+        state.occurrences = torch.cat(ranks.all_gather([pair[1] for pair in found], like.expand(0, 7)))
+        state.offsets = self.offsets
+        state.model.votes = state.counted([]).votes
+
+    def image_count(self, state: Run) -> int:
+        return min(self.images, len(state.samples))
+
+
+def _count(state: Run, mirrors: list[bool], sample_ids: list[int], images: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """One batch's rows of `word_counts` and `occurrences`, given which classes also count in mirror images."""
     model, points = state.model, state.model.points(images)
     rows, owners, offsets = _occurrences(state, sample_ids, points)
     seen, occurrences = rows.new_zeros(len(images), len(model.words)), []
@@ -129,8 +155,7 @@ def _count(state: Run, mirrors: list[bool], sample_ids: list[int], images: list[
             rows, owners, offsets = rows[kept], owners[kept], offsets[kept] * constant([1, 1, -1], model.device)
         objects = (owners[:, 0] * 2**16 + owners[:, 2]) * 2 + mirrored
         occurrences += [torch.column_stack([owners[:, :2], objects, column, offsets]) for column in words[rows].T]
-    seen = torch.column_stack([upload(np.array(sample_ids), model.device), seen])
-    return dict(zip(_TABLES, (seen, torch.cat(occurrences)), strict=True))
+    return torch.column_stack([upload(np.array(sample_ids), model.device), seen]), torch.cat(occurrences)
 
 
 def _occurrences(state: Run, sample_ids: list[int], points: Points) -> tuple[Tensor, Tensor, Tensor]:

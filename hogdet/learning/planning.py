@@ -1,20 +1,23 @@
 """What a run will do, worked out and reported before any long work."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from hogdet.data import Sample, select_classes
 from hogdet.errors import HogdetError
+from hogdet.learning.engine import Settings, Stages
 from hogdet.learning.engine.augmentation import copies_for
-from hogdet.learning.engine.settings import Settings
+from hogdet.learning.engine.settings import Idle
 from hogdet.learning.engine.shapes import box_sizes
-from hogdet.learning.families import family_of
-from hogdet.learning.latent_svm.shapes import PARTS, may_have_parts
-from hogdet.models import Detector, Model
+from hogdet.learning.engine.stage import check_recipe
+from hogdet.learning.families import FAMILIES, Family, settings_from
+from hogdet.models import Model
 from hogdet.ops.batching import scan_memory
 from hogdet.runtime.devices import choose_device, free_memory
 
 WORKING_BYTES = 0.5e9  # the solver's history, a chunk of new examples, and Python's own
+ROUNDING = 1.3  # how much a small window's area may grow when its sides become whole pixels
 SMALLEST = math.sqrt(0.5)  # a window still overlaps an object this much smaller than its box by half
 
 
@@ -30,27 +33,37 @@ class Plan:
 
     samples: list[Sample]
     settings: Settings
+    family: Family
     model: Model
     groups: list[list[str]]
     memory: float
 
+    def check(self, stages: Stages, keys: Collection[str]) -> list[Idle]:
+        """Refuse stages that make no recipe for this run. Returns those of the dotted `keys` that are idle."""
+        model, settings = self.model, self.settings
+        check_recipe(stages, model, settings, self.family.needs)
+        counts = [len(box_sizes(self.samples, name)) for name in model.classes]
+        foreign = vars(settings).keys() - self.family.takes
+        every = [Idle(name, f"it does not apply to model={settings.model}", ("model",)) for name in foreign]
+        if settings.copies and not any(copies_for(boxes, settings) for boxes in counts):
+            reason = "every class has enough boxes, or all that cache_size has room for"
+            every.append(Idle("copies", reason, ("classes",)))
+        every += self.family.idle(model, settings, stages, max(counts))
+        return [idle._replace(key=key) for key in keys for idle in every if f"{key}.".startswith(f"{idle.key}.")]
+
     def report(self) -> list[str]:
         empty = sum(set(sample.labels).isdisjoint(self.model.classes) for sample in self.samples)
         model, settings = self.model, self.settings
-        kind = f"features={settings.features}" if isinstance(model, Detector) else f"model={settings.model}"
+        kind = f"features={settings.features}" if "features" in self.family.takes else f"model={settings.model}"
         lines = [f"{len(self.samples)} training images, {empty} without objects; {kind}"]
         for label, category in enumerate(model.categories):
             sizes = box_sizes(self.samples, category.name)
             difficult = sum(sample.labels.count(category.name) for sample in self.samples) - len(sizes)
             height, width = (side / category.max_scale for side in min(model.windows(label), key=math.prod))
             small = int((sizes.prod(1) < height * width * SMALLEST**2).sum())
-            shapes = "a window of {:.0f}x{:.0f} pixels".format(*model.windows(label)[0])
-            if isinstance(model, Detector):
-                roots = ("{}x{}".format(*c.size) for c in model.components if c.label == label)
-                shapes = f"roots of {', '.join(roots)} cells"
             lines += [
                 f"{category.name}: {len(sizes) - small} boxes; ignoring {difficult} difficult and {small} too small",
-                f"  {shapes}; max_scale={category.max_scale:.2f}, "
+                f"  {self.family.shapes(model, label)}; max_scale={category.max_scale:.2f}, "
                 f"which finds objects from about {height:.0f}x{width:.0f} pixels",
             ]
         turns = f", training the classes in {len(self.groups)} groups" if len(self.groups) > 1 else ""
@@ -60,14 +73,22 @@ class Plan:
 def plan(samples: list[Sample], settings: Settings) -> Plan:
     """Raises `HogdetError` if the settings make no sense for this data, or the run would not fit in memory."""
     settings.check()
-    device, classes = choose_device(settings.device), select_classes(samples, settings.classes)
-    model = family_of(settings).blank(samples, classes, settings).to(device)
+    defaults = vars(settings_from({"model": settings.model}))
+    family = FAMILIES[settings.model]
+    if foreign := [name for name in defaults if name not in family.takes and getattr(settings, name) != defaults[name]]:
+        raise HogdetError(f"{foreign[0]}= does not apply to model={settings.model}")
+    device = choose_device(settings.device)
+    model = family.init(samples, select_classes(samples, settings.classes), settings).to(device)
     largest = max(samples, key=lambda sample: math.prod(sample.size))
     model.check_size(largest.size)
+    boxes = [sum(sample.labels.count(name) for sample in samples) for name in model.classes]
+    caches, features = family.memory(model, boxes, settings)
     groups: list[list[str]] = []
     sizes: list[float] = []
-    for label, name in enumerate(classes):
-        size = _cache_bytes(model, label, samples, settings) if isinstance(model, Detector) else 0
+    for label, (name, size) in enumerate(zip(model.classes, caches, strict=True)):
+        area = max(map(math.prod, model.windows(label)))
+        if settings.window_area and area > ROUNDING * settings.window_area:
+            raise HogdetError(f"window_area={settings.window_area:g} is too small: {name!r} needs {area:.0f}")
         if not groups or sizes[-1] + size > settings.cache_memory_gb * 1e9:
             groups.append([])
             sizes.append(0)
@@ -75,32 +96,16 @@ def plan(samples: list[Sample], settings: Settings) -> Plan:
         sizes[-1] += size
     images = min(settings.image_memory_gb * 1e9, 3 * (1 + settings.copies) * sum(math.prod(s.size) for s in samples))
     pixels = model.scanned_pixels(largest.size) * max(settings.interval / 10, 1)
-    features = _feature_bytes(model, samples, settings) if isinstance(model, Detector) else 0
     scan = scan_memory(device, hopeful=True).bytes(pixels, features)
     needs = {
         "cache_memory_gb" if max(map(len, groups)) > 1 else "cache_size": max(sizes),
         "image_memory_gb": images,
         "max_scale": scan,
     }
-    memory, free = sum(needs.values()) + WORKING_BYTES, free_memory(device)
-    if memory > free:
+    memory = sum(needs.values()) + WORKING_BYTES
+    if memory > (free := free_memory(device)):
         raise HogdetError(
             f"training needs {memory / 1e9:.1f} GB but {device} has {free / 1e9:.1f} GB free; "
             f"lower {max(needs, key=needs.__getitem__)}"
         )
-    return Plan(samples, settings, model, groups, memory)
-
-
-def _feature_bytes(model: Detector, samples: list[Sample], settings: Settings) -> float:
-    """For each pixel of a level. Parts have four cells in each of the root's."""
-    boxes = max(sum(sample.labels.count(name) for sample in samples) for name in model.classes)
-    parts = 4 * model.part_features.depth * may_have_parts(settings, boxes)
-    return (model.features.depth + parts) / model.features.cell**2
-
-
-def _cache_bytes(model: Detector, label: int, samples: list[Sample], settings: Settings) -> float:
-    roots = [component.root.numel() for component in model.components if component.label == label]
-    boxes = min(sum(sample.labels.count(model.classes[label]) for sample in samples), settings.cache_size // 2)
-    parts = (settings.parts or PARTS) * 36 * model.part_features.depth * may_have_parts(settings, boxes)
-    positives = boxes * (1 + copies_for(boxes, settings))
-    return sum((root + parts) * (settings.cache_size / len(roots) + positives) for root in roots)
+    return Plan(samples, settings, family, model, groups, memory)

@@ -1,108 +1,93 @@
-"""Recipes: stages by name, in order. Hydra offers each as `recipe=`, and each stage's options under `stages.`.
+"""Every stage, and the recipes in conf/, which name stages in order and give the options that are not the defaults."""
 
-The empty places are for the thesis's other methods, which `METHODS` and `RESCORERS` list.
-"""
+# ruff: noqa: F401
 
-from hogdet.learning.engine.stage import Stage
+import inspect
+import pydoc
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hogdet.errors import HogdetError
+from hogdet.features.options import choose
+from hogdet.learning.engine import Stage
 from hogdet.learning.held_out.calibration import Calibrate
 from hogdet.learning.held_out.context import RescoreInContext
 from hogdet.learning.held_out.verification import Verify
 from hogdet.learning.hough import LearnVotes, LearnWords
+from hogdet.learning.latent_svm.stages.methods import L1, PCA, PLS, BoostFeatures, Truncate
 from hogdet.learning.latent_svm.stages.parts import AddParts, ReviewParts, TrainParts
 from hogdet.learning.latent_svm.stages.regression import RegressBoxes
 from hogdet.learning.latent_svm.stages.rescoring import ComponentwiseRescore, QuadraticRescore
 from hogdet.learning.latent_svm.stages.roots import ChooseC, Initialise, Mine, Relabel
 from hogdet.learning.latent_svm.stages.screens import AddScreens, Cascade, MineAgain
-from hogdet.learning.latent_svm.stages.sparsity import L1, BoostFeatures, Truncate
-from hogdet.learning.latent_svm.stages.subspaces import PCA, PLS
 from hogdet.learning.viola_jones.cascades import BoostCascades, WholeWindows
 
-Recipe = dict[str, Stage | None]
+Names = str | Iterable[str]
+
+_PACKAGE = Path(__file__).parents[1]
+_CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or in a checkout
 
 
-def _calibrate(**more: Stage) -> Recipe:
-    return {"calibrate": Calibrate(), **more, "verify": None, "context": None}
+def choices(group: str, *folders: str) -> dict[str, dict[str, Any]]:
+    """What each YAML file of a group, such as `method`, holds: those in conf/, and in any other `folders`."""
+    paths = [path for folder in (*folders, str(_CONF)) for path in sorted(Path(folder, group).glob("*.yaml"))]
+    return {path.stem: yaml.safe_load(path.read_bytes()) or {} for path in paths}
 
 
-def _finish() -> Recipe:
-    return {"late_method": None, "regress": RegressBoxes(), "rescore": None, **_calibrate()}
+def filled(group: str, names: Names, files: Mapping[str, Any]) -> dict[str, str]:
+    """The places in a recipe that the named `files` fill, and which fills each. No two may fill one."""
+    places: dict[str, str] = {}
+    for name in [names] if isinstance(names, str) else names:
+        for place in choose(group, name, files):
+            if places.setdefault(place, name) != name:
+                raise HogdetError(f"{group}={places[place]} and {group}={name} cannot go together; choose one")
+    return places
 
 
-def _screens() -> Recipe:
-    return {"screens": AddScreens(), "mining_cascade": Cascade(0.05)}
+def compose(
+    model: str = "latent_svm", recipe: str | None = None, method: Names = (), rescore: Names = ()
+) -> dict[str, Stage]:
+    """The stages that Hydra gives for these choices, by name and in order."""
+    preset = choose("model", model, choices("model"))
+    nodes = choose("recipe", recipe or preset["defaults"][0]["override /recipe"], choices("recipe"))
+    nodes |= preset.get("stages", {})
+    for group, names in {"method": method, "rescore": rescore}.items():
+        files = choices(group)
+        nodes |= {place: files[name][place] for place, name in filled(group, names, files).items()}
+    return build(nodes)
 
 
-def _roots() -> Recipe:
-    return {
-        "initialise": Initialise(),
-        "relabel_1": Relabel("place"),
-        "method": None,
-        "mine_1": Mine(64),
-        "relabel_2": Relabel(),
-        **_screens(),
-        "mine_2": Mine(200),
-        "choose_C": ChooseC(),
-        "relabel_3": Relabel(),
-    }
+def build(nodes: Mapping[str, Any]) -> dict[str, Stage]:
+    """The stages of a recipe, each of whose nodes is empty or has a class as its `_target_`, and options."""
+    return {name: _stage(f"stages.{name}", node) for name, node in nodes.items() if node}
 
 
-def _parts(rounds: int, images: int) -> Recipe:
-    return {"parts": AddParts(), "train_parts": TrainParts(rounds, images)}
+def _stage(key: str, node: Any) -> Stage:
+    if not isinstance(node, dict):
+        raise HogdetError(f"{key}={node}: a stage takes options or null; see recipe=, method= and rescore=")
+    if "_target_" not in node:
+        raise HogdetError(f"{key} has options, but this recipe has no such stage")
+    options = dict(node)
+    kind = pydoc.locate(options.pop("_target_"))
+    if not (isinstance(kind, type) and issubclass(kind, Stage)):
+        raise HogdetError(f"{key}: found no stage {node['_target_']}; is its module on PYTHONPATH?")
+    try:
+        inspect.signature(kind).bind(**options)
+    except TypeError as error:
+        raise HogdetError(f"{key}: {error}; it takes {', '.join(inspect.signature(kind).parameters)}") from None
+    return kind(**options)
 
 
-def default() -> Recipe:
-    """Latent roots, with parts where they are asked for or seem to pay."""
-    last = {"cascade": Cascade(), "mine_all": Mine(), "review_parts": ReviewParts()}
-    return {**_roots(), **_parts(3, 150), **last, **_finish()}
+def default() -> dict[str, Stage]:
+    return compose(recipe="default")
 
 
-def thorough() -> Recipe:
-    """More rounds, which mixtures and parts on hard classes repay."""
-    more = {"mine_3": Mine(400), "relabel_4": Relabel(), "mine_4": Mine(600), "relabel_5": Relabel()}
-    last = {"mine_all": Mine(), "review_parts": ReviewParts(), "late_method": None, "regress": RegressBoxes()}
-    again = {"cascade": Cascade(), "mine_again": MineAgain(), "rescore": None}
-    return {**_roots(), **more, **_parts(5, 200), **last, **again, **_calibrate()}
+def thorough() -> dict[str, Stage]:
+    return compose(recipe="thorough")
 
 
-def nonlatent() -> Recipe:
-    """Positives stay at the windows nearest their boxes (thesis 3.2)."""
-    start = {"initialise": Initialise(interval=10), "method": None, "mine_1": Mine(64)}
-    last = {"mine_2": Mine(200), "choose_C": ChooseC(), "cascade": Cascade(), "mine_all": Mine()}
-    return {**start, **_screens(), **last, **_finish()}
-
-
-def haar_svm() -> Recipe:
-    """Papageorgiou and Poggio's detector. It has no box regression, which would look at HOG features."""
-    return default() | {"regress": None}
-
-
-def two_stage() -> Recipe:
-    """Harzallah's detector: linear roots, and then kernel SVMs."""
-    return thorough() | {"verify": Verify()}
-
-
-def viola_jones() -> Recipe:
-    return {"boost": BoostCascades(), **_calibrate(whole_windows=WholeWindows())}
-
-
-def hough() -> Recipe:
-    return {"words": LearnWords(), "votes": LearnVotes(), **_calibrate()}
-
-
-RECIPES = {make.__name__: make for make in (default, thorough, nonlatent, haar_svm, two_stage, viola_jones, hough)}
-METHODS: dict[str, Recipe] = {
-    "pls": {"method": PLS()},
-    "pca": {"method": PCA()},
-    "wt": {"method": Truncate()},
-    "iwt": {"method": Truncate(iterative=True)},
-    "fwt": {"late_method": Truncate()},
-    "boost": {"method": BoostFeatures()},
-    "l1_svm": {"method": L1("squared_hinge")},
-    "l1_logistic": {"method": L1("logistic")},
-}
-RESCORERS: dict[str, Recipe] = {
-    "quadratic": {"rescore": QuadraticRescore()},
-    **{name: {"rescore": ComponentwiseRescore(name)} for name in ("squares", "bars", "likelihood")},
-    "chi_square": {"verify": Verify()},
-    "context": {"context": RescoreInContext()},
-}
+def nonlatent() -> dict[str, Stage]:
+    return compose(recipe="nonlatent")

@@ -23,7 +23,7 @@ from hogdet.learning.recipes import Initialise
 from hogdet.storage import exclusive
 
 ROOT = Path(__file__).parents[2]
-DROPPED = "mine_1", "mine_2", "mine_all", "choose_C", "regress", "calibrate"
+DROPPED = "mine_1", "mining_cascade", "mine_2", "cascade", "mine_all", "choose_C", "regress", "calibrate"
 QUICK = ["features=hog", "recipe=nonlatent", "cache_size=400", "device=cpu", "coco=false"]
 QUICK += ["stages.initialise.negatives=200", *(f"stages.{name}=null" for name in DROPPED)]
 TINY = [*QUICK, "dataset.train_images=6", "dataset.test_images=2"]

@@ -49,7 +49,7 @@ def test_an_experiment_s_model_can_be_replaced(start):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_hydra_and_fit_give_a_model_the_same_stages(start, name):
-    stages = recipes.RECIPES[FAMILIES[name].recipe]().values()
+    stages = recipes.compose(name).values()
     assert start(*TINY, f"model={name}")[1] == [type(stage).__name__ for stage in stages if stage]
 
 
@@ -87,7 +87,7 @@ def test_settings_that_hold_are_accepted(start, overrides):
         ("C=0.1 stages.choose_C.images=5", "C is given"),
         ("features=hog stages.screens.images=5", "too cheap to screen"),
         ("cascade=false stages.cascade.quantile=0.1", "no screens"),
-        ("stages.relabel_2.freedom=al", "freedom='al' is not"),
+        ("stages.relabel_2.freedom=al", "freedom='al' is not one of none, place, all"),
         ("stages.mine_1.images=2.5", "images=2.5 is not int"),
         ("stages.method=pls", "a stage takes options or null"),
         ("+stages.mine_9.images=5", "no such stage"),

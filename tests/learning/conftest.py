@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from hogdet.data.loading import Loader
-from hogdet.learning import Settings, State
+from hogdet.learning import Settings
 from hogdet.learning.planning import plan
 
 
@@ -19,7 +19,7 @@ def state_after():
     @torch.no_grad()
     def run(samples, stages, **settings):
         planned = plan(samples, Settings(**{"device": "cpu", "features": "hog", "cache_size": 3000, **settings}))
-        state = State(planned.model, planned.settings, samples, Loader(planned.model.device, 1e9))
+        state = planned.family.run(planned.model, planned.settings, samples, Loader(planned.model.device, 1e9))
         for stage in stages:
             stage.setup(state)
             stage(state)

@@ -49,4 +49,5 @@ def distorted(sample: Sample, angle: float, stretch: float) -> Sample:
         return pixels[0].round_().clamp_(0, 255).byte()
 
     centres, sizes = centres_and_sizes(sample.boxes * torch.tensor([width / sample.size[1], 1] * 2))
-    return replace(sample, image=image, size=size, boxes=around((centres - half) @ turn + half, sizes), path=None)
+    boxes = around((centres - half) @ turn + half, sizes)
+    return replace(sample, image=image, size=size, boxes=boxes, path=None, angles=None, sides=None)

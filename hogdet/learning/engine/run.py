@@ -3,40 +3,65 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from hogdet.data import Sample
+from hogdet.data.folds import group_folds
 from hogdet.data.loading import Loader
 from hogdet.learning.engine.settings import Settings
 from hogdet.models import Model
+from hogdet.models.io import files
+from hogdet.models.postprocess import Candidates
 
+M = TypeVar("M", bound=Model)
 R = TypeVar("R")
 
 FOLDS = 5
 
 
+class Scanned(NamedTuple):
+    """Detections in held-out images, on the host.
+
+    Attributes:
+        images, labels, margins, boxes, parts: As in `Candidates`, but the margins are calibrated scores.
+        sample_ids: The sample that each number in `images` stands for.
+        classes: `[]` how many classes the model has.
+    """
+
+    images: Tensor
+    labels: Tensor
+    margins: Tensor
+    boxes: Tensor
+    parts: Tensor
+    sample_ids: Tensor
+    classes: Tensor
+
+    def candidates(self) -> Candidates:
+        return Candidates(*self[:5])
+
+
 @dataclass
-class Run:
+class Run(Generic[M]):
     """A model of any kind in training.
 
     Attributes:
         samples: The training images in a seeded order, and then any distorted copies of them. They are known by
-            their numbers here.
-        origins: The number of the image that each sample shows.
+            their places here, which are their sample ids.
+        source_ids: The id of the training image that each sample shows.
         stage: How many stages are done.
         round, mined: How many rounds the current stage has done, and how many images of the next.
         cursor: How many images earlier stages have mined. Mining goes round the images.
-        notes: JSON that stages leave for later ones, and for the model's `info`.
-        kept: Tensors that stages leave for later ones.
-        without: Gives the model as it would be without some images, if it can. Roots and parts need none.
+        scanned: The held-out detections that the last stages learn from, once one has asked.
         progress: Called with the number of images scanned, as they are.
         save: Called after each round of mining.
     """
 
-    model: Any
+    saved_fields: ClassVar[tuple[str, ...]] = "stage", "round", "mined", "cursor"
+
+    model: M
     settings: Settings
     samples: list[Sample]
     loader: Loader
@@ -45,15 +70,41 @@ class Run:
     round: int = 0
     mined: int = 0
     cursor: int = 0
-    notes: dict[str, Any] = field(default_factory=dict)
-    kept: dict[str, Tensor] = field(default_factory=dict)
-    without: Callable[[list[int]], Model | None] = lambda left_out: None
+    scanned: Scanned | None = None
     progress: Callable[[int], object] = lambda images: None
     save: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
         self.source_ids = self.source_ids or list(range(len(self.samples)))
         self.originals = max(self.source_ids) + 1
+
+    def state_dict(self) -> dict[str, Any]:
+        """The tensors and JSON from which a run with the same samples and settings can go on."""
+        saved = {name: getattr(self, name) for name in self.saved_fields} | {"model": files.describe(self.model)}
+        saved |= prefixed("scanned", self.scanned._asdict() if self.scanned else {})
+        return saved | prefixed("model", self.model.tensors())
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        vars(self).update({name: saved[name] for name in self.saved_fields})
+        self.model = cast(M, files.build(saved["model"], under("model", saved)).to(self.model.device))
+        self.scanned = Scanned(**columns) if (columns := under("scanned", saved)) else None
+
+    def finish(self) -> M:
+        """The trained model. The run cannot go on after this."""
+        if self.settings.score_thresh is not None:
+            self.model.score_thresh = self.settings.score_thresh
+        return self.model.eval()
+
+    def without(self, fold: int, factors: Sequence[float] = (1,), interval: int | None = None) -> Model:
+        """The model, with nothing in it that has learned from one of the `held_out_folds`.
+
+        Roots and parts repeat their classes for each of the `factors` on C, and scan at the given `interval`.
+        """
+        raise NotImplementedError
+
+    def held_out_folds(self) -> list[list[int]]:
+        """The first of the `folds`: those that the model can do `without`."""
+        return self.folds()
 
     def with_objects(self) -> list[int]:
         """The samples that supply positives. A large dataset gives just as many as fit."""
@@ -70,8 +121,7 @@ class Run:
     def folds(self) -> list[list[int]]:
         """The training images in equal groups, each with its share of the objects; none if only one has any."""
         used = [number for number in self.with_objects() if number < self.originals]
-        order, count = used + sorted(set(range(self.originals)) - set(used)), min(FOLDS, len(used))
-        return [sorted(order[fold::count]) for fold in range(count if count > 1 else 0)]
+        return group_folds(self.samples[: self.originals], used, FOLDS)
 
     def seen(self) -> Tensor:
         """bool `[folds, samples]` which samples remain when a fold is left out. Copies go with their originals."""
@@ -80,13 +130,13 @@ class Run:
         return torch.stack(rows) if rows else torch.zeros(0, len(source_ids), dtype=torch.bool)
 
     def map(self, function: Callable[[list[int], list[Tensor]], R], sample_ids: Sequence[int]) -> list[R]:
-        """`function(sample numbers, images)` for each batch of these samples. Calls may overlap."""
-        samples, results = [self.samples[n] for n in sample_ids], []
-        for count, result in self.loader.map(
-            lambda places, images: function([sample_ids[place] for place in places], images),
-            samples,
-            self.model.max_scale,
-        ):
+        """`function(sample ids, images)` for each batch of these samples. Calls may overlap."""
+
+        def visit(places: list[int], images: list[Tensor]) -> R:
+            return function([sample_ids[place] for place in places], images)
+
+        results = []
+        for count, result in self.loader.map(visit, [self.samples[n] for n in sample_ids], self.model.max_scale):
             results.append(result)
             self.progress(count)
         return results
@@ -99,3 +149,12 @@ class Run:
 
 def chunks(sample_ids: Sequence[int], size: int) -> Iterator[Sequence[int]]:
     return (sample_ids[start : start + size] for start in range(0, len(sample_ids), size))
+
+
+def prefixed(prefix: str, values: dict[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}/{name}": value for name, value in values.items()}
+
+
+def under(prefix: str, values: dict[str, Any]) -> dict[str, Any]:
+    """The inverse of `prefixed`."""
+    return {name.removeprefix(f"{prefix}/"): value for name, value in values.items() if name.startswith(f"{prefix}/")}

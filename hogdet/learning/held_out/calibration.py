@@ -10,14 +10,11 @@ import torch
 import torch.nn.functional as F
 
 from hogdet.data.classes import positive_boxes
-from hogdet.errors import HogdetError
 from hogdet.evaluation import Matches, ap11, best_f1
-from hogdet.learning.engine.run import Run
-from hogdet.learning.engine.stage import Stage
+from hogdet.learning.engine import Count, Fact, Run, Stage
 from hogdet.learning.held_out.validation import HeldOut, held_out, images_scanned
-from hogdet.learning.latent_svm.state import State
 from hogdet.learning.solvers.regression import logistic
-from hogdet.models import Category, Model
+from hogdet.models import Category
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +24,7 @@ LUCK = 15  # AP points that a choice may gain by chance, over the root of the nu
 
 
 def clear_best(aps: list[float], result: HeldOut, category: Category) -> int:
-    """The first, unless another is clearly better."""
+    """The place of the best of a class's APs in percent: the first, unless another is clearly better."""
     objects = sum(len(positive_boxes(sample, category.name)) for sample in result.samples)
     return max(range(len(aps)), key=lambda k: aps[k] - (k > 0) * LUCK / math.sqrt(objects + 1))
 
@@ -49,16 +46,19 @@ def best_rule(state: Run, result: HeldOut, label: int) -> tuple[Category, float]
 
 
 @dataclass
-class Calibrate(Stage):
+class Calibrate(Stage[Run]):
     """Choose each class's suppression rule, and turn its margins into log-odds, on up to `images` held-out images."""
 
-    trains: ClassVar = Model
-    images: int = 400
+    needs: ClassVar = {Fact.WEIGHTS}
+    gives: ClassVar = {Fact.CALIBRATED}
+    spoils: ClassVar = {Fact.VERIFIED, Fact.IN_CONTEXT}
+    images: Count = 400
 
     def __call__(self, state: Run) -> None:
-        if "scanned" in state.kept:
-            raise HogdetError("Calibrate must come before Verify and RescoreInContext, which learn from its scores")
-        model, results, f1s, aps = state.model, held_out(state, self.images), [], {}
+        state.scanned = None
+        model = state.model
+        results = held_out(state, self.images)
+        f1s, aps = [], {}
         for label, category in enumerate(model.categories):
             gain, offset = PRIOR_GAIN, PRIOR_OFFSET
             category = best_rule(state, results[0], label)[0] if results else nms_variants(state, category)[0]
@@ -69,11 +69,11 @@ class Calibrate(Stage):
             model.categories[label] = replace(category, gain=gain, offset=offset)
             found = f"; held-out 11-point AP {aps[category.name]:.1f}" if category.name in aps else ""
             log.info("  %s: measure=%s overlap=%g%s", category.name, category.measure, category.overlap, found)
-        state.notes["held_out_ap11"] = aps
+        model.info["held_out_ap11"] = aps
         model.score_thresh = operating_point(f1s)
 
     def image_count(self, state: Run) -> int:
-        return images_scanned(state, self.images) if isinstance(state, State) else min(self.images, state.originals)
+        return images_scanned(state, self.images)
 
 
 def operating_point(f1s: list[float]) -> float:

@@ -2,15 +2,15 @@
 
 import logging
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor
 
 from hogdet.data import Sample
 from hogdet.evaluation import Matches, ap11, ap_area, match
-from hogdet.learning.engine.run import FOLDS, Run
-from hogdet.learning.engine.stage import Stage
+from hogdet.learning.engine import Count, Fact, Positive, Range, Run, Scanned, Stage
+from hogdet.learning.engine.run import FOLDS
 from hogdet.learning.held_out.validation import as_detections, held_out_detections
 from hogdet.learning.solvers.regression import logistic
 from hogdet.models import Model
@@ -21,17 +21,18 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class RescoreInContext(Stage):
+class RescoreInContext(Stage[Run]):
     """Logistic regression on the held-out detections in up to `images` images, once all classes are trained.
 
     Each weight is expected to be within about `spread` of leaving scores as they are. A class keeps its scores
     unless cross-validation finds that context raises its AP by `gain` points.
     """
 
-    trains: ClassVar = Model
-    images: int = 5100
-    spread: float = 1.0
-    gain: float = 0.2
+    needs: ClassVar = {Fact.WEIGHTS}
+    gives: ClassVar = {Fact.IN_CONTEXT}
+    images: Count = 5100
+    spread: Positive = 1.0
+    gain: Annotated[float, Range(-100, 100)] = 0.2
 
     def __call__(self, state: Run) -> None:
         held_out_detections(state, self.images)
@@ -39,8 +40,8 @@ class RescoreInContext(Stage):
     def image_count(self, state: Run) -> int:
         return min(self.images, state.originals)
 
-    def finalise(self, model: Model, samples: list[Sample], groups: list[dict[str, Tensor]]) -> None:
-        samples = [samples[number] for number in max((kept["scanned"] for kept in groups), key=len).tolist()]
+    def finalise(self, model: Model, samples: list[Sample], groups: list[Scanned]) -> None:
+        samples = [samples[number] for number in max((group.sample_ids for group in groups), key=len).tolist()]
         if not (found := as_detections(groups)):
             return
         rows = [

@@ -10,9 +10,7 @@ from torch import Tensor
 from hogdet.data import Sample
 from hogdet.data.classes import positive_boxes
 from hogdet.evaluation import Matches, ap_area, match
-from hogdet.learning.engine.run import Run
-from hogdet.learning.latent_svm.leaving_out import solved_without
-from hogdet.learning.latent_svm.state import State
+from hogdet.learning.engine import Run, Scanned
 from hogdet.models import Category, Model
 from hogdet.models.base import RECONSIDERED
 from hogdet.models.postprocess import MIN_MARGIN, Candidates, Detections, batched_nms, by_image, ranked
@@ -50,7 +48,7 @@ class HeldOut:
 
 def _choose_images(state: Run, most: int) -> tuple[list[int], int]:
     """The samples to scan, and how many of those are typical: up to `most` each of typical and added."""
-    folds = state.folds() if isinstance(state, State) else [f for f in state.folds() if state.without(f)]
+    folds = state.held_out_folds()
     missing, scanned = dict.fromkeys(state.model.classes, ENOUGH_OBJECTS), []
 
     def add(number: int) -> None:
@@ -81,13 +79,11 @@ def held_out(state: Run, most: int, factors: Sequence[float] = (1,), interval: i
     return [HeldOut([state.samples[n] for n in scanned], candidates, typical) for candidates in shifted if scanned]
 
 
-def held_out_detections(state: Run, most: int) -> Candidates:
-    """The best detections in the first `most` images, with their scores as `margins`. They are found once.
-
-    They stay in `state.kept`, where `scanned` has the number of the sample that each of their `images` stands for.
-    """
-    if "scanned" not in state.kept:
-        categories, scanned, found = state.model.categories, list[int](), []
+def held_out_detections(state: Run, most: int) -> Scanned:
+    """The best detections in the first `most` images. They are found once, and stay in `state.scanned`."""
+    if state.scanned is None:
+        categories = state.model.categories
+        scanned, found = list[int](), []
 
         def detect(model: Model, batch: list[int], images: list[Tensor]) -> Candidates:
             candidates = model.candidates(images, [MIN_MARGIN] * len(categories))
@@ -100,21 +96,17 @@ def held_out_detections(state: Run, most: int) -> Candidates:
         pooled, order = _pooled(found), torch.tensor(sorted(scanned), dtype=torch.int64)
         pooled = pooled.take(pooled.images.argsort(stable=True))
         pooled = pooled._replace(images=torch.searchsorted(order, pooled.images))
-        state.kept |= {**pooled._asdict(), "scanned": order, "classes": torch.tensor(len(categories))}
-    return _table(state.kept)
+        state.scanned = Scanned(*pooled, order, torch.tensor(len(categories)))
+    return state.scanned
 
 
-def _table(kept: dict[str, Tensor]) -> Candidates:
-    return Candidates(*(kept[name] for name in Candidates._fields))
-
-
-def as_detections(groups: Sequence[dict[str, Tensor]]) -> list[Detections]:
+def as_detections(groups: Sequence[Scanned]) -> list[Detections]:
     """Each scanned image's `held_out_detections` by all the groups of classes."""
     pieces, classes = [], 0
-    for kept in groups:
-        pieces.append(_table(kept)._replace(labels=kept["labels"] + classes))
-        classes += int(kept["classes"])
-    return by_image(Candidates.joined(pieces), max(len(kept["scanned"]) for kept in groups))
+    for group in groups:
+        pieces.append(group.candidates()._replace(labels=group.labels + classes))
+        classes += int(group.classes)
+    return by_image(Candidates.joined(pieces), max(len(group.sample_ids) for group in groups))
 
 
 def _models(
@@ -122,11 +114,9 @@ def _models(
 ) -> Iterator[tuple[Model, list[int]]]:
     """For each fold that has any, the `wanted` images and a model that has not seen them."""
     wanted = set(wanted)
-    for place, fold in enumerate(state.folds()):
+    for place, fold in enumerate(state.held_out_folds()):
         if sample_ids := [number for number in fold if number in wanted]:
-            model = solved_without(state, place, factors, interval) if isinstance(state, State) else state.without(fold)
-            if model is not None:
-                yield model, sample_ids
+            yield state.without(place, factors, interval), sample_ids
 
 
 def _pooled(found: list[Candidates]) -> Candidates:

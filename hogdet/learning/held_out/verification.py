@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,8 +13,7 @@ from hogdet.data.classes import of_class, positive_boxes
 from hogdet.errors import HogdetError
 from hogdet.evaluation import ap11, best_f1, match
 from hogdet.features.sift import dense_descriptors, reflect
-from hogdet.learning.engine.run import Run
-from hogdet.learning.engine.stage import Stage
+from hogdet.learning.engine import Count, Fact, Positive, Range, Run, Stage
 from hogdet.learning.engine.symmetry import may_mirror
 from hogdet.learning.held_out.calibration import operating_point
 from hogdet.learning.held_out.validation import as_detections, held_out_detections
@@ -22,7 +21,7 @@ from hogdet.learning.solvers.clustering import visual_words
 from hogdet.learning.solvers.kernel_svm import GramMatrix
 from hogdet.learning.solvers.regression import logistic
 from hogdet.models import Model
-from hogdet.models.postprocess import Candidates
+from hogdet.models.postprocess import Candidates, Detections
 from hogdet.models.second_stage import verifier
 from hogdet.models.second_stage.verifier import BACKGROUND, KernelSVM, Verifier
 from hogdet.ops.boxes import around, centres_and_sizes, iou
@@ -52,23 +51,26 @@ class _Boxes(NamedTuple):
 
 
 @dataclass
-class Verify(Stage):
+class Verify(Stage[Run]):
     """For each class, learn from its `detections` best ones in up to `images` images, and from its true boxes.
 
     Up to `objects` of those are also taken `jitter` more times, shifted, resized and, if the class allows, mirrored.
     """
 
-    trains: ClassVar = Model
-    images: int = 5100
-    detections: int = 5000
-    objects: int = 1300
-    jitter: int = 2
-    words: int = 256
-    C: float = 3.0
+    needs: ClassVar = {Fact.WEIGHTS}
+    gives: ClassVar = {Fact.VERIFIED}
+    images: Count = 5100
+    detections: Count = 5000
+    objects: Count = 1300
+    jitter: Annotated[int, Range(0)] = 2
+    words: Count = 256
+    C: Positive = 3.0
 
     def __call__(self, state: Run) -> None:
-        model, found = state.model, held_out_detections(state, self.images)
-        sample_ids = state.kept["scanned"].tolist()
+        model = state.model
+        scanned = held_out_detections(state, self.images)
+        found = scanned.candidates()
+        sample_ids = scanned.sample_ids.tolist()
         if not sample_ids:
             raise HogdetError("the second stage learns from held-out images, so it needs objects in two or more")
         samples, words = [state.samples[number] for number in sample_ids], self._words(state)
@@ -85,8 +87,9 @@ class Verify(Stage):
         box_machines, scene_machines, mixes = zip(*classes, strict=True)
         model.verifier = Verifier(words, floors, torch.stack(mixes), box_machines, scene_machines).to(model.device)
         inputs = verifier.fusion_inputs(found.margins, margins)
-        state.kept["margins"] = (inputs * torch.stack(mixes)[found.labels]).sum(1)
-        _report(state, samples)
+        scores = (inputs * torch.stack(mixes)[found.labels]).sum(1)
+        state.scanned = scanned._replace(margins=scores)
+        _report(model, samples, as_detections([state.scanned]))
 
     def _fit(
         self,
@@ -101,10 +104,10 @@ class Verify(Stage):
         """One class's two SVMs and its mix. The held-out `margins` of its detections are filled in."""
         device, (best, nearest) = histograms.device, _overlaps(samples, name, examples.images, examples.boxes).unbind(1)
         present = upload(torch.tensor([1.0 if name in sample.labels else -1.0 for sample in samples]), device)
-        scene_machine, of_scenes = scenes.fit(present, torch.arange(len(samples), device=device), SCENE_C)
+        scene_machine, of_scenes = _machine(scenes, present, torch.arange(len(samples), device=device), SCENE_C)
         signs = upload((best >= RIGHT).float() - (nearest < WRONG).float(), device)
         kernel = GramMatrix(histograms, [0, verifier.GRADIENT_BINS], BOX_GAMMA)
-        box_machine, of_boxes = kernel.fit(signs, upload(examples.images, device), self.C)
+        box_machine, of_boxes = _machine(kernel, signs, upload(examples.images, device), self.C)
         detected = examples.rows >= 0
         margins[examples.rows[detected]] = torch.stack([of_boxes.cpu(), of_scenes.cpu()[examples.images]], 1)[detected]
         scored = detected & ((best >= 0.5) | (nearest < 0.5))
@@ -144,6 +147,12 @@ class Verify(Stage):
         return examples.take(examples.images.argsort(stable=True))
 
 
+def _machine(gram: GramMatrix, signs: Tensor, groups: Tensor, C: float) -> tuple[KernelSVM, Tensor]:
+    weights, margins = gram.fit(signs, groups, C)
+    used = weights != 0
+    return KernelSVM(gram.histograms[used], gram.scales.clone(), weights[used], weights.sum()), margins
+
+
 def _describe(
     examples: _Boxes, places: dict[int, int], words: Tensor, sample_ids: list[int], images: list[Tensor]
 ) -> tuple[Tensor, Tensor]:
@@ -165,11 +174,10 @@ def _overlaps(samples: list[Sample], name: str, images: Tensor, boxes: Tensor) -
     return found
 
 
-def _report(state: Run, samples: list[Sample]) -> None:
-    """Bring the held-out figures and the operating point up to date."""
-    found, classes = as_detections([state.kept]), state.model.classes
-    scored = {name: matches for name in classes if (matches := match(samples, found, classes, name)).objects}
-    state.notes["held_out_ap11"] = aps = {name: 100 * ap11(matches) for name, matches in scored.items()}
-    state.model.score_thresh = operating_point([best_f1(matches)[0] for matches in scored.values()])
+def _report(model: Model, samples: list[Sample], found: list[Detections]) -> None:
+    """Bring the model's held-out figures and its operating point up to date."""
+    scored = {name: some for name in model.classes if (some := match(samples, found, model.classes, name)).objects}
+    model.info["held_out_ap11"] = aps = {name: 100 * ap11(matches) for name, matches in scored.items()}
+    model.score_thresh = operating_point([best_f1(matches)[0] for matches in scored.values()])
     for name, ap in aps.items():
         log.info("  %s: held-out 11-point AP %.1f", name, ap)

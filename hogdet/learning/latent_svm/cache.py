@@ -1,10 +1,13 @@
 """The examples of one component, kept on the device."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.models import Component
+from hogdet.ops.filters import AT_REST
 from hogdet.ops.transfers import upload
 
 # A key says where an example came from, so that it can be recognised or extracted again. Part moves follow.
@@ -15,19 +18,32 @@ class Cache:
     """Preallocated slots for examples, which are never moved. Their bookkeeping stays on the host.
 
     Attributes:
+        capacity: How many negatives it holds. The other slots are for positives.
         appearance, geometry: The training vectors, as `vectors` gives them. Only these are on the device.
         signs: +1 for a positive, -1 for a negative, and 0 for a free slot.
         duals: Each example's dual value at the last solve, which starts the next.
     """
 
     def __init__(self, component: Component, negatives: int, positives: int) -> None:
-        (width, geometry), slots, like = component.vector_sizes(), negatives + positives, component.root
+        width, geometry = component.vector_sizes()
+        slots = negatives + positives
         self.capacity = negatives
-        self.appearance = like.new_empty(slots, width, dtype=torch.uint8)
-        self.geometry = like.new_zeros(slots, geometry)
+        self.appearance = component.root.new_empty(slots, width, dtype=torch.uint8)
+        self.geometry = component.root.new_zeros(slots, geometry)
         self.duals = torch.zeros(slots)
         self.keys = torch.zeros(slots, MOVES + component.part_count, dtype=torch.int32)
         self.signs = torch.zeros(slots, dtype=torch.int8)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"capacity": self.capacity, "keys": self.keys, "signs": self.signs, "duals": self.duals}
+
+    @staticmethod
+    def restored(component: Component, capacity: int, keys: Tensor, signs: Tensor, duals: Tensor) -> "Cache":
+        """A cache with this bookkeeping, whose vectors have yet to be extracted. Parts new to the keys are at rest."""
+        cache = Cache(component, capacity, len(keys) - capacity)
+        cache.keys = F.pad(keys, (0, cache.keys.shape[1] - keys.shape[1]), value=AT_REST)
+        cache.signs, cache.duals = signs, duals
+        return cache
 
     def slots(self, sign: int) -> Tensor:
         return (self.signs == sign).nonzero()[:, 0]
@@ -59,7 +75,8 @@ class Cache:
             slots, keys = slots[fit], keys[fit]
             fit = upload(fit, appearance.device)
             appearance, geometry = appearance[fit], geometry[fit]
-        self.keys[slots], index = keys, upload(slots, appearance.device)
+        self.keys[slots] = keys
+        index = upload(slots, appearance.device)
         # Eight bytes at a time is several times faster on a CPU.
         self.appearance.view(torch.int64).index_copy_(0, index, appearance.view(torch.int64))
         self.geometry.index_copy_(0, index, geometry)

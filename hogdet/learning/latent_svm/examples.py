@@ -1,22 +1,26 @@
 """Putting windows into caches: as positives, as negatives, or again from their keys."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hogdet.learning.engine.run import chunks
+from hogdet.learning.engine import chunks
 from hogdet.learning.latent_svm.cache import INTERVAL, MIRRORED, MOVES, SAMPLE, STEP, X, Y
 from hogdet.learning.latent_svm.latent import Freedom, LatentSearch
-from hogdet.learning.latent_svm.state import State
 from hogdet.models import Component
 from hogdet.models.linear.scan import Scan
 from hogdet.models.linear.vectors import vectors
 from hogdet.models.linear.windows import View, Windows
 from hogdet.ops.transfers import upload
 from hogdet.runtime import ranks
+
+if TYPE_CHECKING:
+    from hogdet.learning.latent_svm.state import State
 
 R = TypeVar("R")
 

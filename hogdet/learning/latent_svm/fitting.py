@@ -1,21 +1,25 @@
 """Solving for components' weights over their caches."""
 
+from __future__ import annotations
+
 import logging
 import math
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.learning.engine.stage import Stage
-from hogdet.learning.latent_svm.state import State
 from hogdet.learning.solvers.problem import Problem, Solution, WarmStart
 from hogdet.models import Component
 from hogdet.models.linear.components import OCTAVES
 from hogdet.ops.rows import row_products
 from hogdet.ops.transfers import upload
 from hogdet.runtime import ranks
+
+if TYPE_CHECKING:
+    from hogdet.learning.latent_svm.state import State
 
 log = logging.getLogger(__name__)
 
@@ -25,23 +29,6 @@ MAX_BATCH = 64  # components solved together. Each needs about 100 bytes for eac
 COARSE_TOL, FINE_TOL = 1e-2, 1e-3  # duality gaps that end a solve
 POSITIVE_QUANTILE, SUPPORT_QUANTILE = 0.02, 0.25
 FEW_OBJECTS = 20  # with this many, unseen objects may score a whole standard deviation below the seen ones
-
-
-class Method(Stage):
-    """A stage that changes how weights are fitted, from here to the end of the recipe."""
-
-    def solve(self, problems: Sequence[Problem], C: Tensor, starts: Sequence[WarmStart], tol: float) -> list[Solution]:
-        """A `Solver`."""
-        raise NotImplementedError
-
-    def setup(self, state: State) -> None:
-        state.solver = self.solve
-
-    def __call__(self, state: State) -> None:
-        refit(state, tolerance=FINE_TOL)
-
-    def image_count(self, state: State) -> int:
-        return 0
 
 
 def problem_of(state: State, component: Component) -> Problem:
@@ -102,7 +89,7 @@ def note_unconverged(state: State, component: Component, solution: Solution, tol
     message = "  %s: the solver stopped after %d iterations with a gap of %.2g, short of %.2g; a smaller C is easier"
     log.warning(message, name, solution.n_iter, gap, tol)
     record = {"class": name, "stage": state.stage + 1, "gap": gap, "tol": tol, "n_iter": solution.n_iter}
-    state.notes.setdefault("unconverged", []).append(record)
+    state.unconverged.append(record)
 
 
 def recall_threshold(scores: Tensor, quantile: float) -> Tensor:

@@ -4,18 +4,23 @@ The cache makes this cheap: leaving out a fold of images is one warm-started sol
 Screens and box regressors keep no examples, so their stages leave a version for each fold in `State.fold_tensors`.
 """
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from hogdet.learning.latent_svm.cache import SAMPLE
 from hogdet.learning.latent_svm.fitting import COARSE_TOL, parts_threshold, problem_of, solutions_of
-from hogdet.learning.latent_svm.state import State
 from hogdet.learning.solvers.problem import Problem
 from hogdet.models import Detector
 from hogdet.ops.transfers import upload
+
+if TYPE_CHECKING:
+    from hogdet.learning.latent_svm.state import State
 
 SPARE = 1.1  # times the negatives that are needed
 

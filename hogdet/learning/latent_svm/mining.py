@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hogdet.learning.engine import chunks
 from hogdet.learning.engine.background import Truth
-from hogdet.learning.engine.run import chunks
 from hogdet.learning.latent_svm.examples import CHUNK, Examples, extract, keys_of, store
 from hogdet.learning.latent_svm.state import State
 from hogdet.models.linear.scan import Scan

@@ -1,5 +1,6 @@
 """The number and sizes of roots, from the training boxes (thesis 3.2)."""
 
+import copy
 import math
 
 import torch
@@ -7,8 +8,8 @@ from torch import Tensor
 
 from hogdet.data import Sample
 from hogdet.errors import HogdetError
-from hogdet.features import named
-from hogdet.learning.engine.settings import Settings
+from hogdet.features import Feature, Haar, named
+from hogdet.learning.engine import Settings
 from hogdet.learning.engine.shapes import box_sizes, category_of, typical_box
 from hogdet.models import Component, Detector
 from hogdet.models.checks import MAX_COMPONENTS, MAX_SIDE
@@ -17,6 +18,11 @@ CONTEXT = 1.5  # cells around the object, on each side
 ASPECT_SPAN = 1.9  # the ratio between the aspects of the boxes that one root can serve
 MOST_COMPONENTS, BOXES_PER_COMPONENT = 4, 4
 PARTS, BOXES_FOR_PARTS = 8, 200
+
+
+def is_cheap(model: Detector) -> bool:
+    """Whether its roots cost too little for a screen to pay."""
+    return model.features.depth <= 2 * model.coarse_features.depth
 
 
 def may_have_parts(settings: Settings, boxes: int) -> bool:
@@ -32,18 +38,24 @@ def init_detector(
 
     It has the features of the one that it is `like`, or else new ones.
     """
-    new = (named(name, settings.cell, **settings.patterns) for name in (settings.features, settings.part_features))
+    new = (_features(given, settings) for given in (settings.features, settings.part_features))
     features, part_features = (like.features, like.part_features) if like else new
-    symmetry = settings.symmetry or "pair"
-    if not (features.can_mirror and part_features.can_mirror):
-        symmetry = "none"
+    if settings.model == "haar_svm" and not any(isinstance(module, Haar) for module in features.modules()):
+        raise HogdetError(f"model=haar_svm needs haar among its features, but features={settings.features}")
+    can_mirror = features.can_mirror and part_features.can_mirror
+    symmetry = settings.symmetry or ("pair" if can_mirror else "none")
+    if symmetry != "none" and not can_mirror:
+        raise HogdetError(f"symmetry={symmetry}, but these features have no mirror image; set symmetry=none")
     context = settings.context
     if context is None:  # a root must not see made-up surroundings
         context = -features.spill if any(sample.padded for sample in samples) else CONTEXT
     categories, components = [], []
     for label, name in enumerate(classes):
+        boxes = box_sizes(samples, name) / settings.cell
+        if len(boxes) < (settings.components or 0):
+            raise HogdetError(f"components={settings.components} is more than the {len(boxes)} boxes of {name!r}")
         ratios = []
-        for sizes in _by_aspect(box_sizes(samples, name) / settings.cell, settings.components):
+        for sizes in _by_aspect(boxes, settings.components):
             box = typical_box(sizes, settings)
             size = [max(round(side + 2 * context), 3) for side in box]
             if max(size) > MAX_SIDE:
@@ -56,11 +68,19 @@ def init_detector(
     return Detector(features, categories, components, part_features, settings.interval)
 
 
+def _features(given: str | Feature, settings: Settings) -> Feature:
+    if isinstance(given, str):
+        return named(given, settings.cell, **settings.patterns)
+    if given.cell != settings.cell:
+        raise HogdetError(f"cell={settings.cell}, but {type(given).__name__} was made with cell={given.cell}")
+    return copy.deepcopy(given)
+
+
 def _by_aspect(sizes: Tensor, count: int | None) -> list[Tensor]:
     """`[N, 2]` sizes in `count` equal groups or, by default, in as many clusters as their shapes need."""
     aspects, order = (sizes[:, 0] / sizes[:, 1]).log().sort(stable=True)
     if count:
-        return list(sizes[order].tensor_split(min(count, len(sizes))))
+        return list(sizes[order].tensor_split(count))
     low, high = aspects.quantile(torch.tensor([0.08, 0.92]))
     count = min(math.ceil((high - low) / math.log(ASPECT_SPAN)), MOST_COMPONENTS, len(sizes) // BOXES_PER_COMPONENT)
     edges = torch.linspace(low, high, max(count, 1) + 1)[1:-1]

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from hogdet.models.second_stage.verifier import KernelSVM
 from hogdet.ops.distances import chi_square
 
 FOLDS = 3
@@ -27,14 +26,13 @@ class GramMatrix:
             self.scales[first:end] = gamma / len(starts) / mean
         self.matrix = chi_square(histograms, histograms, self.scales).neg_().exp_()
 
-    def fit(self, signs: Tensor, groups: Tensor, C: float) -> tuple[KernelSVM, Tensor]:
-        """An SVM for `[N]` signs, where 0 leaves an example out, and each one's margin without its whole group."""
+    def fit(self, signs: Tensor, groups: Tensor, C: float) -> tuple[Tensor, Tensor]:
+        """`[N]` weights for `[N]` signs, where 0 leaves an example out, and each one's margin without its group."""
         weights, margins = self._solve(signs, C, (signs > 0) | (signs < 0) & (groups % 4 == 0)), torch.zeros_like(signs)
         for fold in range(FOLDS):
             mine = groups % FOLDS == fold
             margins = margins.where(~mine, self._margins(self._solve(signs * ~mine, C, (weights != 0) & ~mine)))
-        used = weights != 0
-        return KernelSVM(self.histograms[used], self.scales.clone(), weights[used], weights.sum()), margins
+        return weights, margins
 
     def _margins(self, weights: Tensor) -> Tensor:
         """The bias is the weight of one more, constant, feature."""

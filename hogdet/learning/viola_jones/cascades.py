@@ -3,20 +3,18 @@
 import itertools
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
 from hogdet.data import Sample
 from hogdet.errors import HogdetError
-from hogdet.learning.engine.run import Run, chunks
-from hogdet.learning.engine.settings import Settings
+from hogdet.learning.engine import Count, Fact, Range, Run, Settings, Share, Stage, chunks
 from hogdet.learning.engine.shapes import SMALL_QUANTILE, box_sizes, category_of
-from hogdet.learning.engine.stage import Stage
 from hogdet.learning.engine.symmetry import may_mirror
 from hogdet.learning.solvers.boosting import Stumps, boost
 from hogdet.learning.viola_jones.rectangles import all_features, contrast_of, levels_of
@@ -60,8 +58,18 @@ class _Ending(NamedTuple):
     held_out: float
 
 
+class BoostRun(Run[ViolaJones]):
+    """Cascades in training. They never learn from the first fold."""
+
+    def held_out_folds(self) -> list[list[int]]:
+        return self.folds()[:1]
+
+    def without(self, fold: int, factors: Sequence[float] = (1,), interval: int | None = None) -> ViolaJones:
+        return self.model
+
+
 @dataclass
-class BoostCascades(Stage):
+class BoostCascades(Stage[Run]):
     """Add up to `stages` stages to each class, until background no longer gets through.
 
     A stage takes stumps, from a fresh draw of `features`, until it passes at most a `false_positive_rate` of its
@@ -71,22 +79,18 @@ class BoostCascades(Stage):
     """
 
     trains: ClassVar = ViolaJones
-    stages: int = 25
-    detection_rate: float = 0.995
-    held_out_rate: float = 0.98
-    false_positive_rate: float = 0.4
-    features: int = 20_000
-    positives: int = 3000
-    negatives: int = 3000
-    stumps: int = 200
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if max(self.detection_rate, self.held_out_rate) > 1 or self.false_positive_rate >= 1:
-            raise HogdetError("detection_rate and held_out_rate must be at most 1, and false_positive_rate under 1")
+    gives: ClassVar = {Fact.WEIGHTS}
+    stages: Count = 25
+    detection_rate: Share = 0.995
+    held_out_rate: Share = 0.98
+    false_positive_rate: Annotated[float, Range(0.001, 0.999)] = 0.4
+    features: Count = 20_000
+    positives: Count = 3000
+    negatives: Count = 3000
+    stumps: Count = 200
 
     def __call__(self, state: Run) -> None:
-        held_out = set(itertools.chain(*state.folds()[:1]))
+        held_out = set(itertools.chain(*state.held_out_folds()))
         training, checking = (
             [n for n in state.with_objects() if (state.source_ids[n] in held_out) == h] for h in (0, 1)
         )
@@ -118,10 +122,6 @@ class BoostCascades(Stage):
                 raise HogdetError(f"found no background for {state.model.classes[label]!r}; add images without it")
             state.round += 1
         state.round = 0
-
-    def setup(self, state: Run) -> None:
-        held_out = state.folds()[:1]
-        state.without = lambda left_out: state.model if [left_out] == held_out else None
 
     def image_count(self, state: Run) -> int:
         return self.stages * len(state.model.classes) * min(state.originals, 5 * MINED_IMAGES)
@@ -200,10 +200,11 @@ class BoostCascades(Stage):
 
 
 @dataclass
-class WholeWindows(Stage):
+class WholeWindows(Stage[Run]):
     """Shift each class's scores so that the threshold lies between two numbers of windows, as OpenCV's must."""
 
     trains: ClassVar = ViolaJones
+    needs: ClassVar = {Fact.WEIGHTS}
 
     def __call__(self, state: Run) -> None:
         for label, category in enumerate(state.model.categories):

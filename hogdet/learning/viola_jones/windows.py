@@ -11,8 +11,8 @@ from torch import Tensor
 
 from hogdet.data.classes import positive_boxes
 from hogdet.features.pyramid.grey import GreyPyramid
+from hogdet.learning.engine import Run
 from hogdet.learning.engine.background import Truth
-from hogdet.learning.engine.run import Run
 from hogdet.ops.boxes import centres_and_sizes
 from hogdet.ops.ranking import topk_per_group
 from hogdet.ops.transfers import upload

@@ -54,7 +54,7 @@ def test_a_fold_has_a_screen_of_its_own(screened):
 def test_the_figure_includes_context(scenes):
     class Note(Stage):
         def __call__(self, state):
-            state.notes["plain"] = dict(state.notes["held_out_ap11"])
+            state.model.info["plain"] = dict(state.model.info["held_out_ap11"])
 
         def finalise(self, model, samples, groups):
             model.info["held_out_ap11"] = {}

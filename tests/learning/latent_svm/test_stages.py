@@ -10,6 +10,8 @@ from hogdet.learning.latent_svm.fitting import problem_of
 from hogdet.learning.latent_svm.leaving_out import solved_without
 from hogdet.learning.recipes import AddParts, Calibrate, Initialise, Mine, Relabel, ReviewParts, TrainParts
 
+METHODS, RESCORERS = recipes.choices("method"), recipes.choices("rescore")
+
 
 def area_ap(model, samples):
     return score(samples, detect(model, samples), model.classes, 0).metrics()["ap_area"]
@@ -77,20 +79,18 @@ def test_a_folded_model_with_parts_is_its_own_mirror_image(state_after, scenes):
 
 def test_parts_that_do_not_pay_are_taken_away(state_after, scenes):
     state = state_after(scenes.train, [Initialise(300), Mine(20), AddParts()], parts=2)
-    state.notes["root_ap"] = {"dog": 100, "robot": 0}
+    state.root_ap = {"dog": 100, "robot": 0}
     ReviewParts()(state)
     assert [state.components(label)[0].part_count for label in (0, 1)] == [0, 2]
     assert area_ap(state.model, scenes.test) > 50
 
 
-@pytest.mark.parametrize("name", [*recipes.METHODS, *recipes.RESCORERS])
+@pytest.mark.parametrize("name", [*METHODS, *RESCORERS])
 def test_every_method_composes_with_parts_and_saves(state_after, scenes, name, tmp_path):
-    (stage,) = (recipes.METHODS | recipes.RESCORERS)[name].values()
-    early, late = ([stage], []) if name in recipes.METHODS and name != "fwt" else ([], [stage])
+    (stage,) = recipes.build((METHODS | RESCORERS)[name]).values()
+    early, late = ([stage], []) if name in METHODS and name != "fwt" else ([], [stage])
     stages = [Initialise(300), *early, Mine(), AddParts(), Mine(), *late, Calibrate(10)]
     if last := name in ("chi_square", "context"):
-        with pytest.raises(hogdet.HogdetError, match="Calibrate must come before"):
-            state_after(scenes.train[:8], [Initialise(100), stage, Calibrate()], classes=["robot"])
         stages[-2:] = Calibrate(10), stage
     state = state_after(scenes.train[:30], stages, classes=["dog"], parts=2, cache_size=600, window_area=2000)
     hogdet.save(state.model, tmp_path / "model")
@@ -101,14 +101,7 @@ def test_every_method_composes_with_parts_and_saves(state_after, scenes, name, t
     if name.endswith("wt"):
         assert 0.09 < shares[0] <= 0.101 and 0.18 < shares[1] <= 0.202
     assert (max(shares) < 0.6) == (name.endswith("wt") or name.startswith(("l1", "boost")))
-    assert (component.rescorer is not None) == (name in recipes.RESCORERS and not last)
-
-
-@pytest.mark.parametrize("name", recipes.RECIPES)
-def test_no_recipe_opens_its_screens_to_windows_that_it_never_mines(name):
-    kinds = [type(stage) for stage in recipes.RECIPES[name]().values() if stage]
-    opening = [kind for kind in kinds if kind in (recipes.AddScreens, recipes.Cascade, Mine, recipes.MineAgain)]
-    assert opening[-1:] in ([], [Mine], [recipes.MineAgain])
+    assert (component.rescorer is not None) == (name in RESCORERS and not last)
 
 
 def test_held_out_models_keep_their_bias_when_the_cache_has_no_negative_to_spare(state_after, scenes):

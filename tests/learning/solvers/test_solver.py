@@ -12,7 +12,7 @@ from hogdet.data import read_dataset
 from hogdet.learning import recipes
 from hogdet.learning.latent_svm.cache import Cache
 from hogdet.learning.latent_svm.fitting import problem_of
-from hogdet.learning.latent_svm.stages.subspaces import PCA
+from hogdet.learning.latent_svm.stages.methods import PCA
 from hogdet.learning.recipes import Initialise, Mine
 from hogdet.learning.solvers import hinge, lasso
 from hogdet.learning.solvers.problem import Problem, WarmStart
@@ -187,9 +187,9 @@ def test_every_seed_and_purpose_has_its_own_generator(state_after, scenes):
     assert draw(-1, "words", 1) == draw(-1, "words", 1)
 
 
-@pytest.mark.parametrize("name", [*recipes.METHODS, "quadratic", "squares", "bars", "likelihood"])
+@pytest.mark.parametrize("name", [*recipes.choices("method"), "quadratic", "squares", "bars", "likelihood"])
 def test_every_method_and_rescorer_trains_without_waiting_at_each_step(name, standin, state_after, scenes):
-    (stage,) = (recipes.METHODS | recipes.RESCORERS)[name].values()
+    (stage,) = recipes.build((recipes.choices("method") | recipes.choices("rescore"))[name]).values()
     stage = replace(stage, steps=40) if name.startswith("l1") else stage
     state = state_after(scenes.train[:8], [Initialise(100)], classes=["robot"], features="hog", window_area=1000)
     with standin() as counts:

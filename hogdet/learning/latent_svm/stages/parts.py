@@ -2,22 +2,23 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.learning.engine.stage import Stage
+from hogdet.learning.engine import Count, Fact, Range
 from hogdet.learning.held_out.calibration import best_rule
 from hogdet.learning.held_out.validation import held_out
-from hogdet.learning.latent_svm.cache import MOVES
+from hogdet.learning.latent_svm.cache import MOVES, Cache
 from hogdet.learning.latent_svm.examples import reextract
 from hogdet.learning.latent_svm.fitting import FINE_TOL, refit
 from hogdet.learning.latent_svm.shapes import PARTS, may_have_parts
 from hogdet.learning.latent_svm.stages.roots import Mine, Relabel
-from hogdet.learning.latent_svm.state import State
+from hogdet.learning.latent_svm.state import LinearStage, State
 from hogdet.models import Component, Parts
-from hogdet.ops.filters import AT_REST
+from hogdet.models.checks import MAX_SIDE
 from hogdet.ops.transfers import constant, upload
 
 log = logging.getLogger(__name__)
@@ -28,13 +29,14 @@ TRIAL_IMAGES = 400
 
 
 @dataclass
-class AddParts(Stage):
+class AddParts(LinearStage):
     """Add parts of `size` half cells, and train them at rest on the cache before they first move.
 
     If `settings.parts` is not set, they go to classes that have many boxes and that roots alone find hard.
     """
 
-    size: int = 6
+    gives: ClassVar = {Fact.PARTS}
+    size: Annotated[int, Range(1, MAX_SIDE)] = 6
 
     def __call__(self, state: State) -> None:
         model, labels = state.model, self._labels(state)
@@ -54,10 +56,10 @@ class AddParts(Stage):
     def _labels(self, state: State) -> list[int]:
         labels = [k for k in range(len(state.model.classes)) if may_have_parts(state.settings, state.positives(k))]
         if state.settings.parts is None:
-            known = state.notes.get("early_ap", {})
-            aps = _held_out_aps(state, [k for k in labels if known.get(state.model.classes[k], 0) < GOOD_ENOUGH])
+            hard = [k for k in labels if state.early_ap.get(state.model.classes[k], 0) < GOOD_ENOUGH]
+            aps = _held_out_aps(state, hard)
             labels = [label for label in aps if aps[label] < GOOD_ENOUGH]
-            state.notes["root_ap"] = {state.model.classes[label]: aps[label] for label in labels}
+            state.root_ap = {state.model.classes[label]: aps[label] for label in labels}
         return labels
 
     def image_count(self, state: State) -> int:
@@ -65,14 +67,16 @@ class AddParts(Stage):
 
 
 @dataclass
-class TrainParts(Stage):
+class TrainParts(LinearStage):
     """Mine `images` images and relabel, `rounds` times, if any class has parts.
 
     Fresh negatives come first, since those in the cache hold part placements that are out of date.
     """
 
-    rounds: int = 3
-    images: int = 150
+    needs: ClassVar = {Fact.CACHE, Fact.PARTS}
+    gives: ClassVar = {Fact.RELABELLED}
+    rounds: Count = 3
+    images: Count = 150
 
     def __call__(self, state: State) -> None:
         if any(component.parts is not None for component in state.model.components):
@@ -89,13 +93,14 @@ class TrainParts(Stage):
 
 
 @dataclass
-class ReviewParts(Stage):
+class ReviewParts(LinearStage):
     """Take away parts that nobody asked for and that have not raised their class's held-out AP."""
 
-    gain: float = 1.0
+    needs: ClassVar = {Fact.CACHE, Fact.PARTS}
+    gain: Annotated[float, Range(0, 100)] = 1.0
 
     def __call__(self, state: State) -> None:
-        before = {state.model.classes.index(name): ap for name, ap in state.notes.get("root_ap", {}).items()}
+        before = {state.model.classes.index(name): ap for name, ap in state.root_ap.items()}
         after = _held_out_aps(state, list(before))
         for label, ap in after.items():
             message = "  %s: held-out AP is %.1f with parts, and was %.1f without"
@@ -118,10 +123,10 @@ def _held_out_aps(state: State, labels: list[int]) -> dict[int, float]:
 
 def _attach(state: State, component: Component, parts: Parts | None) -> None:
     """Change a component's parts. Its new cache has the keys of the positives and the support vectors."""
-    old, component.parts = state.caches[component], parts
-    cache = state.new_cache(component)
-    cache.keys[:, :MOVES], cache.keys[:, MOVES:] = old.keys[:, :MOVES], AT_REST
-    cache.signs, cache.duals = old.signs * ((old.signs > 0) | (old.duals > 0)), old.duals
+    component.parts = parts
+    old = state.caches[component]
+    signs = old.signs * ((old.signs > 0) | (old.duals > 0))
+    state.caches[component] = Cache.restored(component, old.capacity, old.keys[:, :MOVES], signs, old.duals)
 
 
 def _anchors(component: Component, count: int, size: tuple[int, int], dim: int) -> Tensor:

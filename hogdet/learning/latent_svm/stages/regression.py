@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hogdet.features import Feature
-from hogdet.learning.engine.stage import Stage
+from hogdet.learning.engine import Count, Positive
 from hogdet.learning.latent_svm.examples import over_objects
 from hogdet.learning.latent_svm.latent import LatentSearch
-from hogdet.learning.latent_svm.state import State
+from hogdet.learning.latent_svm.state import LinearStage, State
 from hogdet.learning.solvers.regression import ridge_regression
 from hogdet.models import Component, Regressor
 from hogdet.models.linear.components import flip_deltas
@@ -29,11 +29,11 @@ MOST = 6000  # examples for one component
 
 
 @dataclass
-class RegressBoxes(Stage):
+class RegressBoxes(LinearStage):
     """Ridge regression on the `per_box` best windows around each training box."""
 
-    ridge: float = 100.0
-    per_box: int = 4
+    ridge: Positive = 100.0
+    per_box: Count = 4
 
     def __call__(self, state: State) -> None:
         coarse, device = state.model.coarse_features, state.model.device
@@ -54,11 +54,8 @@ class RegressBoxes(Stage):
 
     def _examples(self, search: LatentSearch, batch: list[int]) -> list[tuple[Any, ...]]:
         """For each view: its component, HOG bytes, and rows of (sample number, 4 target shifts, part shifts)."""
-        scan, coarse, (windows, box, _) = (
-            search.scan,
-            search.scan.model.coarse_features,
-            search.placements("all", OVERLAP),
-        )
+        scan, coarse = search.scan, search.scan.model.coarse_features
+        windows, box, _ = search.placements("all", OVERLAP)
         best = topk_per_group(windows.score, box, len(search.boxes), self.per_box).nonzero()[:, 0]
         windows, truth, examples = windows.take(best), search.boxes[box[best]], []
         boxes, _ = scan.boxes(windows)

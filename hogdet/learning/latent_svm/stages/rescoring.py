@@ -1,15 +1,15 @@
 """Training nonlinear second stages on the positives and the hardest negatives (thesis 5.2)."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hogdet.errors import HogdetError
-from hogdet.learning.engine.stage import Stage
+from hogdet.learning.engine import Count, Positive
 from hogdet.learning.latent_svm.fitting import FINE_TOL, note_unconverged, problem_of
-from hogdet.learning.latent_svm.state import State
+from hogdet.learning.latent_svm.state import LinearStage, State
 from hogdet.learning.solvers.hinge import plain_svm
 from hogdet.learning.solvers.problem import Problem, WarmStart
 from hogdet.learning.solvers.subspaces import Centred, simpls
@@ -24,7 +24,7 @@ LIKELIHOOD_BINS = 32
 CHUNK = 500  # examples widened at a time
 
 
-class Rescore(Stage):
+class Rescore(LinearStage):
     """Fit a `Rescorer` for each component. Subclasses say how it expands a vector."""
 
     def expansion(self, problem: Problem) -> Rescorer:
@@ -68,8 +68,8 @@ def _posed(problem: Problem, pieces: list[tuple[Tensor, Tensor]]) -> Problem:
 class QuadraticRescore(Rescore):
     """Add all products of the first `dimensions` PLS coordinates, each of which has a spread of `scale`."""
 
-    dimensions: int = 50
-    scale: float = 0.2
+    dimensions: Count = 50
+    scale: Positive = 0.2
 
     def expansion(self, problem: Problem) -> Rescorer:
         matrix, targets = Centred(problem), upload(problem.targets, problem.device)
@@ -82,11 +82,7 @@ class QuadraticRescore(Rescore):
 class ComponentwiseRescore(Rescore):
     """Map each feature by itself: to it and its square (`squares`), to `bars`, or to its log-`likelihood` ratio."""
 
-    kind: str = "squares"
-
-    def __post_init__(self) -> None:
-        if self.kind not in ("squares", "bars", "likelihood"):
-            raise HogdetError(f"kind={self.kind} is not squares, bars or likelihood")
+    kind: Literal["squares", "bars", "likelihood"] = "squares"
 
     def expansion(self, problem: Problem) -> Rescorer:
         values = torch.arange(256.0, device=problem.device)

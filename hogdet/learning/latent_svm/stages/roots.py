@@ -2,29 +2,35 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
 from hogdet.errors import HogdetError
-from hogdet.learning.engine.run import chunks
-from hogdet.learning.engine.stage import Stage
+from hogdet.learning.engine import Count, Fact, Positive, Range, chunks
 from hogdet.learning.held_out.calibration import clear_best, nms_variants
 from hogdet.learning.held_out.validation import held_out, images_scanned
 from hogdet.learning.latent_svm import examples, mining
+from hogdet.learning.latent_svm.cache import Cache
 from hogdet.learning.latent_svm.fitting import COARSE_TOL, FINE_TOL, first_C, refit
 from hogdet.learning.latent_svm.latent import Freedom
-from hogdet.learning.latent_svm.state import State
+from hogdet.learning.latent_svm.state import LinearStage, State
 from hogdet.learning.latent_svm.symmetry import settle_symmetry
+from hogdet.models.checks import MAX_INTERVAL
 
 log = logging.getLogger(__name__)
+
+Interval = Annotated[int, Range(1, MAX_INTERVAL)]  # pyramid levels an octave
 
 FEW_IMAGES_NEGATIVES = 2000  # a round over few images takes more from each, to collect about this many
 
 
 @dataclass
-class Initialise(Stage):
+class Initialise(LinearStage):
     """Train each root on the windows nearest its boxes, against `negatives` random ones."""
 
-    negatives: int = 2000
-    interval: int = 5
+    needs: ClassVar = set()
+    gives: ClassVar = {Fact.WEIGHTS, Fact.CACHE, Fact.MINED}
+    negatives: Count = 2000
+    interval: Interval = 5
 
     def __call__(self, state: State) -> None:
         self._add_positives(state)
@@ -46,9 +52,12 @@ class Initialise(Stage):
         refit(state)
 
     def _add_positives(self, state: State) -> None:
+        """Each new cache gets, once and for all, its share of its class's negatives and room for every positive."""
         state.caches.clear()
         for component in state.model.components:
-            state.new_cache(component)
+            label = component.label
+            negatives = state.settings.cache_size // len(state.components(label))
+            state.caches[component] = Cache(component, negatives, state.positives(label) * state.repeats(label))
         examples.relabel(state, "none", self.interval)
 
     def image_count(self, state: State) -> int:
@@ -56,14 +65,15 @@ class Initialise(Stage):
 
 
 @dataclass
-class Relabel(Stage):
+class Relabel(LinearStage):
     """Move each positive to its best window, at `interval` levels an octave, and solve again.
 
     With `freedom="place"` each box stays with the root nearest to it in shape.
     """
 
+    gives: ClassVar = {Fact.RELABELLED}
     freedom: Freedom = "all"
-    interval: int = 5
+    interval: Interval = 5
 
     def __call__(self, state: State) -> None:
         examples.relabel(state, self.freedom, self.interval)
@@ -71,12 +81,13 @@ class Relabel(Stage):
 
 
 @dataclass
-class Mine(Stage):
+class Mine(LinearStage):
     """Collect hard negatives from the next `images` images, or from all, solving whenever a cache fills up."""
 
-    images: int | None = None
-    per_image: int = 30
-    interval: int = 4
+    gives: ClassVar = {Fact.MINED}
+    images: Count | None = None
+    per_image: Count = 30
+    interval: Interval = 4
 
     def __call__(self, state: State) -> None:
         sample_ids = [(state.cursor + n) % state.originals for n in range(self.image_count(state))]
@@ -89,7 +100,8 @@ class Mine(Stage):
                 state.save()
             mining.add_hard(state, chunk, per_image, self.interval)
             state.mined += len(chunk)
-        state.mined, state.cursor = 0, state.cursor + len(sample_ids)
+        state.mined = 0
+        state.cursor += len(sample_ids)
         refit(state, tolerance=COARSE_TOL if self.images else FINE_TOL)
 
     def image_count(self, state: State) -> int:
@@ -97,11 +109,11 @@ class Mine(Stage):
 
 
 @dataclass
-class ChooseC(Stage):
+class ChooseC(LinearStage):
     """Try multiples of each class's C, solved as one batch, on up to `images` held-out images."""
 
-    factors: tuple[float, ...] = (1, 0.25, 4)
-    images: int = 200
+    factors: tuple[Positive, ...] = (1, 0.25, 4)
+    images: Count = 200
 
     def __call__(self, state: State) -> None:
         if state.settings.C or not (results := held_out(state, self.images, self.factors, interval=5)):
@@ -109,7 +121,7 @@ class ChooseC(Stage):
         for label, category in enumerate(state.model.categories):
             aps = [max(result.ap(label, c) for c in nms_variants(state, category)) for result in results]
             best = clear_best(aps, results[0], category)
-            state.notes.setdefault("early_ap", {})[category.name] = aps[best]
+            state.early_ap[category.name] = aps[best]
             state.C[label] *= self.factors[best]
             log.info("  %s: C=%.2g, with held-out AP %.1f", category.name, state.C[label], aps[best])
             if best:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,15 +15,16 @@ from hogdet.data import from_torch
 from hogdet.data.loading import Loader
 from hogdet.errors import HogdetError
 from hogdet.features import Feature
-from hogdet.learning.engine.stage import Stage
+from hogdet.learning.engine import Count, Fact, Range
 from hogdet.learning.latent_svm import mining
-from hogdet.learning.latent_svm.cache import MOVES
+from hogdet.learning.latent_svm.cache import MOVES, Cache
 from hogdet.learning.latent_svm.examples import over_objects, reextract
 from hogdet.learning.latent_svm.fitting import COARSE_TOL, FINE_TOL, first_C, recall_threshold, refit, solutions_of
 from hogdet.learning.latent_svm.latent import LatentSearch
 from hogdet.learning.latent_svm.leaving_out import problems_without
+from hogdet.learning.latent_svm.shapes import is_cheap
 from hogdet.learning.latent_svm.stages.roots import Mine
-from hogdet.learning.latent_svm.state import State
+from hogdet.learning.latent_svm.state import LinearStage, State
 from hogdet.learning.solvers.hinge import plain_svm
 from hogdet.models import Component, Detector, Screen
 from hogdet.models.linear.components import OCTAVES
@@ -38,10 +39,11 @@ HIGHEST_MARGIN = -0.8  # of a screen, however well it separates the training obj
 
 
 @dataclass
-class AddScreens(Stage):
+class AddScreens(LinearStage):
     """Train a HOG filter beside each root, on the same positives and its own negatives from `images` images."""
 
-    images: int = 200
+    gives: ClassVar = {Fact.SCREENS}
+    images: Annotated[int, Range(3)] = 200
 
     def __call__(self, state: State) -> None:
         if not self.image_count(state):
@@ -53,8 +55,9 @@ class AddScreens(Stage):
         screens = Detector(coarse, copy.deepcopy(model.categories), coarse_roots).to(model.device)
         inner = replace(state, model=screens, caches={}, solver=plain_svm, save=lambda: None)
         for component, root in zip(model.components, coarse_roots, strict=True):
-            old, cache = state.caches[component], inner.new_cache(root)
-            cache.keys[:], cache.signs = old.keys[:, :MOVES], old.signs.clamp(min=0)
+            old = state.caches[component]
+            columns = old.keys[:, :MOVES], old.signs.clamp(min=0), torch.zeros_like(old.duals)
+            inner.caches[root] = Cache.restored(root, old.capacity, *columns)
         reextract(inner, coarse_roots)
         mining.add_random(inner, 2000)
         inner.C = [first_C(inner, label) for label in range(len(model.classes))]
@@ -66,7 +69,7 @@ class AddScreens(Stage):
         state.fold_tensors |= _fold_screens(inner)
 
     def image_count(self, state: State) -> int:
-        if not state.settings.cascade or state.model.features.depth <= 2 * state.model.coarse_features.depth:
+        if not state.settings.cascade or is_cheap(state.model):
             return 0
         return super().image_count(state) + min(state.originals, mining.RANDOM_IMAGES + self.images)
 
@@ -86,14 +89,16 @@ def _fold_screens(inner: State) -> dict[str, Tensor]:
 
 
 @dataclass
-class Cascade(Stage):
+class Cascade(LinearStage):
     """Lower each screen's threshold to pass all but a `quantile` of the training objects.
 
     Mining must follow: the model has met no negatives among the windows that this lets in, and may have learned to
     like them from the few positives there. Parts get their thresholds whenever they are solved, for the same reason.
     """
 
-    quantile: float = 0.01
+    needs: ClassVar = {Fact.CACHE, Fact.SCREENS}
+    spoils: ClassVar = {*LinearStage.spoils, Fact.MINED}
+    quantile: Annotated[float, Range(0, 1)] = 0.01
 
     def __call__(self, state: State) -> None:
         if not self.image_count(state):
@@ -118,18 +123,19 @@ class Cascade(Stage):
 
 
 @dataclass
-class MineAgain(Stage):
+class MineAgain(Mine):
     """Mine up to `images` more images, if there are screens, whose thresholds may have dropped."""
 
-    images: int = 2500
+    needs: ClassVar = {Fact.CACHE, Fact.SCREENS}
+    images: Count = 2500
 
     def __call__(self, state: State) -> None:
         if self.image_count(state):
-            Mine(self.images)(state)
+            super().__call__(state)
             refit(state, tolerance=FINE_TOL)
 
     def image_count(self, state: State) -> int:
-        return Mine(self.images).image_count(state) if any(c.screen is not None for c in state.model.components) else 0
+        return super().image_count(state) if any(c.screen is not None for c in state.model.components) else 0
 
 
 def _responses(

@@ -1,0 +1,2 @@
+# @package stages
+late_method: {_target_: hogdet.learning.recipes.Truncate}

@@ -1,0 +1,2 @@
+# @package stages
+method: {_target_: hogdet.learning.recipes.L1, loss: squared_hinge}

@@ -1,0 +1,2 @@
+# @package stages
+method: {_target_: hogdet.learning.recipes.PLS}

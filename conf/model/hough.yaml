@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /recipe: hough
+model: hough
+interval: 5

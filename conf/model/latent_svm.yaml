@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /recipe: default
+model: latent_svm

@@ -1,0 +1,2 @@
+# @package stages
+context: {_target_: hogdet.learning.recipes.RescoreInContext}

@@ -1,0 +1,2 @@
+# @package stages
+rescore: {_target_: hogdet.learning.recipes.QuadraticRescore}
