@@ -36,7 +36,8 @@ def job(config: DictConfig, schema: type) -> Iterator[tuple[torch.device, Path]]
     try:
         with ExitStack() as stack:
             overrides.check_keys(config, schema)
-            hydra, device = HydraConfig.get(), choose_device(config.device)
+            hydra = HydraConfig.get()
+            device = choose_device(config.device)
             if hydra.mode == RunMode.MULTIRUN:
                 device = stack.enter_context(least_busy(device, Path(hydra.sweep.dir), hydra.job.num))
             device = stack.enter_context(ranks.joined(device))

@@ -62,7 +62,8 @@ def check_places(config: DictConfig) -> None:
 
 def refuse_idle(idle: Collection[Idle]) -> None:
     """An experiment's own settings may be left idle, and so may those that other jobs of a sweep will use."""
-    given, swept = given_keys(typed()), _swept()
+    given = given_keys(typed())
+    swept = _swept()
     for key, reason, because_of in idle:
         if key in given and swept.isdisjoint((*because_of, "experiment")):
             raise HogdetError(f"{key}= has no effect: {reason}")

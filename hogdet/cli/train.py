@@ -28,7 +28,8 @@ def run(config: DictConfig) -> float | None:
         cost = records.Cost(folder, device)
         settings = _settings(config, device)
         overrides.check_places(config)
-        stages = recipes.build(OmegaConf.to_container(config.stages, resolve=True))  # type: ignore[arg-type]
+        recipe = recipes.build(OmegaConf.to_container(config.stages, resolve=True))  # type: ignore[arg-type]
+        stages = {name: stage for name, stage in recipe.items() if stage is not None}
         splits = jobs.read_splits(config, seed=config.seed)
         planned = plan(splits.train, settings)
         overrides.refuse_idle(planned.check(stages, _chosen_keys(settings)))

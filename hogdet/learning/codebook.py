@@ -65,7 +65,8 @@ def _patches(
         if len(regions) < IMAGES and (found := _objects(sample, classes) if positive else _whole(sample, rng)):
             regions[sample] = found
     count = math.ceil(PIXELS / max(sum(map(len, regions.values())), 1))
-    chosen, avoided = list(regions), [] if positive else classes
+    chosen = list(regions)
+    avoided = [] if positive else classes
     shares = [[_scatter(one, box, count, avoided, rng) for box, _ in regions[one]] for one in chosen]
 
     def cut(places: list[int], images: list[Tensor]) -> Tensor:

@@ -29,6 +29,7 @@ UNSEEN = 20  # occurrences of each word that are assumed, all on background
 
 
 def init_hough(samples: list[Sample], classes: list[str], settings: Settings) -> Hough:
+    """A model with no words, whose boxes have each class's typical shape."""
     if settings.interval < 2:
         raise HogdetError("interval is at least 2 for model=hough")
     categories, votes = [], []
@@ -143,9 +144,11 @@ class LearnVotes(Stage[HoughRun]):
 
 def _count(state: Run, mirrors: list[bool], sample_ids: list[int], images: list[Tensor]) -> tuple[Tensor, Tensor]:
     """One batch's rows of `word_counts` and `occurrences`, given which classes also count in mirror images."""
-    model, points = state.model, state.model.points(images)
+    model = state.model
+    points = model.points(images)
     rows, owners, offsets = _occurrences(state, sample_ids, points)
-    seen, occurrences = rows.new_zeros(len(images), len(model.words)), []
+    seen = rows.new_zeros(len(images), len(model.words))
+    occurrences = []
     for mirrored in (False, True):
         words = nearest_words(reflect(points.descriptors) if mirrored else points.descriptors, model.words, MATCHES)
         bins = (words + points.images[:, None] * len(model.words)).flatten()
@@ -163,7 +166,7 @@ def _occurrences(state: Run, sample_ids: list[int], points: Points) -> tuple[Ten
 
     Returns the `[S]` points, the `[S, 3]` (sample, label, number in those) of their objects, and `[S, 3]` offsets.
     """
-    model, device = state.model, state.model.device
+    model = state.model
     truth = {(n, k): positive_boxes(state.samples[n], name) for n in sample_ids for k, name in enumerate(model.classes)}
     owners = torch.tensor([(*key, n) for key, boxes in truth.items() for n in range(len(boxes))]).long().view(-1, 3)
     centres, sizes = (pair.flip(1) for pair in centres_and_sizes(torch.cat(list(truth.values()))))
@@ -174,11 +177,11 @@ def _occurrences(state: Run, sample_ids: list[int], points: Points) -> tuple[Ten
     counts = torch.tensor(list(map(len, truth.values()))).view(len(sample_ids), -1).sum(1)
 
     rows, objects = _pairs(points.images, counts)
-    steps, centres, cells, reaches = upload(table, device).index_select(0, objects).split([1, 2, 1, 3], 1)
+    steps, centres, cells, reaches = upload(table, model.device).index_select(0, objects).split([1, 2, 1, 3], 1)
     places = torch.column_stack([points.steps, points.places]).index_select(0, rows)
     offsets = torch.cat([steps - places[:, :1], ((centres - places[:, 1:]) / cells).round()], 1)
     near = (offsets.abs() <= reaches).all(1).nonzero()[:, 0]
-    rows, owners, offsets = rows[near], upload(owners, device)[objects[near]], offsets[near].long()
+    rows, owners, offsets = rows[near], upload(owners, model.device)[objects[near]], offsets[near].long()
     order = (points.images[rows] * len(model.votes) + owners[:, 1]).argsort(stable=True)
     return rows[order], owners[order], offsets[order]
 

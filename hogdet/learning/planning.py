@@ -40,30 +40,31 @@ class Plan:
 
     def check(self, stages: Stages, keys: Collection[str]) -> list[Idle]:
         """Refuse stages that make no recipe for this run. Returns those of the dotted `keys` that are idle."""
-        model, settings = self.model, self.settings
-        check_recipe(stages, model, settings, self.family.needs)
-        counts = [len(box_sizes(self.samples, name)) for name in model.classes]
+        settings = self.settings
+        check_recipe(stages, self.model, settings, self.family.needs)
+        counts = [len(box_sizes(self.samples, name)) for name in self.model.classes]
         foreign = vars(settings).keys() - self.family.takes
         every = [Idle(name, f"it does not apply to model={settings.model}", ("model",)) for name in foreign]
         if settings.copies and not any(copies_for(boxes, settings) for boxes in counts):
             reason = "every class has enough boxes, or all that cache_size has room for"
             every.append(Idle("copies", reason, ("classes",)))
-        every += self.family.idle(model, settings, stages, max(counts))
+        every += self.family.idle(self.model, settings, stages, max(counts))
         return [idle._replace(key=key) for key in keys for idle in every if f"{key}.".startswith(f"{idle.key}.")]
 
     def report(self) -> list[str]:
+        """Lines for the log: the data, each class's shapes and scales, and the memory."""
         empty = sum(set(sample.labels).isdisjoint(self.model.classes) for sample in self.samples)
-        model, settings = self.model, self.settings
+        settings = self.settings
         kind = f"features={settings.features}" if "features" in self.family.takes else f"model={settings.model}"
         lines = [f"{len(self.samples)} training images, {empty} without objects; {kind}"]
-        for label, category in enumerate(model.categories):
+        for label, category in enumerate(self.model.categories):
             sizes = box_sizes(self.samples, category.name)
             difficult = sum(sample.labels.count(category.name) for sample in self.samples) - len(sizes)
-            height, width = (side / category.max_scale for side in min(model.windows(label), key=math.prod))
+            height, width = (side / category.max_scale for side in min(self.model.windows(label), key=math.prod))
             small = int((sizes.prod(1) < height * width * SMALLEST**2).sum())
             lines += [
                 f"{category.name}: {len(sizes) - small} boxes; ignoring {difficult} difficult and {small} too small",
-                f"  {self.family.shapes(model, label)}; max_scale={category.max_scale:.2f}, "
+                f"  {self.family.shapes(self.model, label)}; max_scale={category.max_scale:.2f}, "
                 f"which finds objects from about {height:.0f}x{width:.0f} pixels",
             ]
         turns = f", training the classes in {len(self.groups)} groups" if len(self.groups) > 1 else ""

@@ -26,6 +26,7 @@ from hogdet.learning.latent_svm.stages.screens import AddScreens, Cascade, MineA
 from hogdet.learning.viola_jones.cascades import BoostCascades, WholeWindows
 
 Names = str | Iterable[str]
+Recipe = dict[str, Stage | None]  # None is an empty place
 
 _PACKAGE = Path(__file__).parents[1]
 _CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # installed, or in a checkout
@@ -47,9 +48,7 @@ def filled(group: str, names: Names, files: Mapping[str, Any]) -> dict[str, str]
     return places
 
 
-def compose(
-    model: str = "latent_svm", recipe: str | None = None, method: Names = (), rescore: Names = ()
-) -> dict[str, Stage]:
+def compose(model: str = "latent_svm", recipe: str | None = None, method: Names = (), rescore: Names = ()) -> Recipe:
     """The stages that Hydra gives for these choices, by name and in order."""
     preset = choose("model", model, choices("model"))
     nodes = choose("recipe", recipe or preset["defaults"][0]["override /recipe"], choices("recipe"))
@@ -60,9 +59,9 @@ def compose(
     return build(nodes)
 
 
-def build(nodes: Mapping[str, Any]) -> dict[str, Stage]:
-    """The stages of a recipe, each of whose nodes is empty or has a class as its `_target_`, and options."""
-    return {name: _stage(f"stages.{name}", node) for name, node in nodes.items() if node}
+def build(nodes: Mapping[str, Any]) -> Recipe:
+    """A recipe from its YAML, in which each node is empty or has a class as its `_target_`, and options."""
+    return {name: _stage(f"stages.{name}", node) if node else None for name, node in nodes.items()}
 
 
 def _stage(key: str, node: Any) -> Stage:
@@ -81,13 +80,13 @@ def _stage(key: str, node: Any) -> Stage:
     return kind(**options)
 
 
-def default() -> dict[str, Stage]:
+def default() -> Recipe:
     return compose(recipe="default")
 
 
-def thorough() -> dict[str, Stage]:
+def thorough() -> Recipe:
     return compose(recipe="thorough")
 
 
-def nonlatent() -> dict[str, Stage]:
+def nonlatent() -> Recipe:
     return compose(recipe="nonlatent")

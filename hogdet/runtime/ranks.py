@@ -21,7 +21,8 @@ def _own_gpu() -> torch.device:
     """Every process of a machine refuses too few GPUs, so that none is left waiting for the others."""
     if "LOCAL_RANK" not in os.environ:
         raise HogdetError("WORLD_SIZE is set but LOCAL_RANK is not; start the processes with torchrun")
-    rank, gpus = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
+    rank = int(os.environ["LOCAL_RANK"])
+    gpus = torch.cuda.device_count()
     processes = max(rank + 1, int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     if processes > gpus:
         raise HogdetError(
@@ -59,7 +60,7 @@ def count() -> int:
 
 
 def shard(items: Sequence[T]) -> Sequence[T]:
-    """This process's items."""
+    """This process's share of the items: every `count()`-th."""
     return items[dist.get_rank() :: count()] if _joined else items
 
 

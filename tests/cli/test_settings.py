@@ -10,7 +10,7 @@ import torch
 import hogdet
 from hogdet.cli import evaluate, train
 from hogdet.learning import recipes
-from hogdet.learning.families import FAMILIES
+from hogdet.learning.families import FAMILIES, settings_from
 
 ROOT = Path(__file__).parents[2]
 TINY = ["dataset=synthetic", "dataset.train_images=6", "dataset.test_images=2", "device=cpu"]
@@ -48,9 +48,17 @@ def test_an_experiment_s_model_can_be_replaced(start):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_hydra_and_fit_give_a_model_the_same_stages(start, name):
-    stages = recipes.compose(name).values()
-    assert start(*TINY, f"model={name}")[1] == [type(stage).__name__ for stage in stages if stage]
+def test_hydra_and_fit_give_a_model_the_same_settings_and_stages(start, name):
+    planned, stages = start(*TINY, f"model={name}")
+    assert planned.settings == settings_from({"model": name, "device": "cpu"})
+    assert stages == [type(stage).__name__ for stage in recipes.compose(name).values() if stage]
+
+
+def test_help_lists_the_groups_and_the_stages_options():
+    text = subprocess.check_output([sys.executable, ROOT / "train.py", "--help"], text=True)
+    for group in ("model", "recipe", "method", "rescore"):
+        assert f"{group}: {', '.join(recipes.choices(group))}" in text
+    assert "Mine(images=None, per_image=30, interval=4)" in text
 
 
 @pytest.mark.parametrize(
@@ -60,6 +68,7 @@ def test_hydra_and_fit_give_a_model_the_same_stages(start, name):
         "experiment=inria_root recipe=nonlatent",
         "recipe=nonlatent parts=0 cascade=false C=null",
         "features=hog part_features=ltp parts=2 +patterns.threshold=3 stages.parts.size=4",
+        "stages.mine_all.per_image=50 stages.regress=null stages.parts=null stages.screens=null",
         "method=[pls,fwt] rescore=[quadratic,chi_square,context]",
     ],
 )
@@ -91,6 +100,10 @@ def test_settings_that_hold_are_accepted(start, overrides):
         ("stages.mine_1.images=2.5", "images=2.5 is not int"),
         ("stages.method=pls", "a stage takes options or null"),
         ("+stages.mine_9.images=5", "no such stage"),
+        ("stages.mine_1.image=5", "stages.mine_1: .*'image'; it takes images, per_image"),
+        ("stages.mine_9=null", "no recipe has such a stage"),
+        ("stages.mine_1._target_=nowhere.Mine", "found no stage nowhere.Mine"),
+        ("dry_run=true stages.mine_all=null", "Mine or MineAgain must come after Cascade"),
         ("method=[pls,pca]", "cannot go together"),
         ("rescore=[squares,bars]", "cannot go together"),
         ("rescore=context stages.context=null", "rescore=context has no effect"),

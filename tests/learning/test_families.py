@@ -15,6 +15,7 @@ from hogdet.evaluation import score
 from hogdet.evaluation.running import detect
 from hogdet.learning import Settings
 from hogdet.learning.engine.augmentation import distorted, with_copies
+from hogdet.learning.engine.run import Scanned
 from hogdet.learning.recipes import Calibrate, Initialise, Mine, RescoreInContext
 from hogdet.models.postprocess import Candidates
 
@@ -80,9 +81,9 @@ def test_context_learns_from_a_class_in_another_group():
         samples.append(make_sample(str(n), torch.Tensor, (100, 200), boxes))
         kept[0].append(Candidates.of(n, 0, torch.randn(1, generator=rng), torch.tensor([[10.0, 10, 50, 90]])))
         kept[1].append(Candidates.of(n, 0, torch.tensor([3.0 if n % 2 else -3]), torch.tensor([[100.0, 10, 180, 90]])))
-    common = {"scanned": torch.arange(200), "classes": torch.tensor(1)}
+    common = {"sample_ids": torch.arange(200), "classes": torch.tensor(1)}
     model = hogdet.Model([hogdet.models.Category(name) for name in ("rider", "horse")])
-    RescoreInContext().finalise(model, samples, [Candidates.joined(some)._asdict() | common for some in kept])
+    RescoreInContext().finalise(model, samples, [Scanned(*Candidates.joined(some), *common.values()) for some in kept])
 
     def rider_given(horse):
         found = {"boxes": samples[1].boxes, "scores": torch.tensor([0.0, horse]), "labels": torch.arange(2)}
@@ -113,7 +114,7 @@ def test_merged_models_keep_their_later_stages(models, scenes):
     ):
         for mine, found in zip((both["labels"] < 2, both["labels"] >= 2), alone, strict=True):
             torch.testing.assert_close(both["scores"][mine], found["scores"], atol=1e-3, rtol=0)
-    with pytest.raises(hogdet.HogdetError, match="can be merged"):
+    with pytest.raises(hogdet.HogdetError, match="all of one kind"):
         hogdet.merge(first, models("hough"))
 
 

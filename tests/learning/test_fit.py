@@ -117,7 +117,7 @@ def test_memory_stops_growing_with_the_data(scenes):
         ({"features": "sift"}, "unknown feature 'sift'"),
         ({"classes": ["cat"]}, r"The data has: dog \(\d+\), robot"),
         ({"symmetry": "both"}, "not one of folded, pair, none"),
-        ({"model": "yolo"}, "unknown model 'yolo'; choose from latent_svm"),
+        ({"model": "yolo"}, "unknown model 'yolo'; choose from .*latent_svm"),
         ({"model": "viola_jones", "C": 1}, "C= does not apply to model=viola_jones"),
         ({"C": -1}, "C=-1 is outside"),
         ({"device": "cuda:99"}, "torch finds"),

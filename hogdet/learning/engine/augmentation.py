@@ -18,6 +18,7 @@ _DIRECTIONS = (1, 1), (-1, -1), (-1, 1), (1, -1)
 
 
 def copies_for(boxes: int, settings: Settings) -> int:
+    """How many copies of each image a class with so many boxes gets."""
     return max(min(settings.copies, min(ENOUGH_BOXES, settings.cache_size // 2) // boxes - 1), 0)
 
 
@@ -40,7 +41,8 @@ def with_copies(samples: list[Sample], classes: list[str], settings: Settings) -
 def distorted(sample: Sample, angle: float, stretch: float) -> Sample:
     """A sample that is made wider and then turned about its middle. Boxes follow their objects, and stay upright."""
     height, width = size = sample.size[0], max(round(sample.size[1] * stretch), 1)
-    half, (cos, sin) = torch.tensor([width / 2, height / 2]), (math.cos(angle), math.sin(angle))
+    half = torch.tensor([width / 2, height / 2])
+    cos, sin = math.cos(angle), math.sin(angle)
     turn = torch.tensor([[cos, -sin], [sin, cos]])
 
     def image() -> Tensor:

@@ -17,7 +17,8 @@ class Truth:
     """All annotated boxes of some classes in a batch of samples, difficult ones too, on a device."""
 
     def __init__(self, samples: Sequence[Sample], classes: Sequence[str], device: torch.device) -> None:
-        self._classes, labels = len(classes), {name: label for label, name in enumerate(classes)}
+        self._classes = len(classes)
+        labels = {name: label for label, name in enumerate(classes)}
         rows = sorted(
             (image * len(classes) + labels[name], *box, crowd)
             for image, sample in enumerate(samples)

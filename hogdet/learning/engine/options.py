@@ -45,8 +45,8 @@ def _fault(value: Any, hint: Any) -> str | None:
     if origin is Literal or isinstance(hint, tuple):
         return None if value in (arguments or hint) else f"is not one of {', '.join(map(str, arguments or hint))}"
     if origin in (list, tuple):
-        if not isinstance(value, Collection):
-            return "is not a list"
+        if not isinstance(value, Collection) or (... in arguments and not len(value)):
+            return "is not a list of one or more"
         faults = [_fault(item, arguments[0]) for item in value if arguments[1:] in ((), (...,)) and arguments]
         return next((f"has an item that {fault}" for fault in faults if fault), None)
     fits = isinstance(value, _CHECKED.get(origin, object)) and not (origin in (int, float) and type(value) is bool)

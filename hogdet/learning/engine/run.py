@@ -85,6 +85,7 @@ class Run(Generic[M]):
         return saved | prefixed("model", self.model.tensors())
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """Go on from a `state_dict`, with a new `model` on the device of the present one."""
         vars(self).update({name: saved[name] for name in self.saved_fields})
         self.model = cast(M, files.build(saved["model"], under("model", saved)).to(self.model.device))
         self.scanned = Scanned(**columns) if (columns := under("scanned", saved)) else None

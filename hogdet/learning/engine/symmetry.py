@@ -11,7 +11,8 @@ from hogdet.learning.engine.run import Run
 from hogdet.ops.patches import patches
 
 STARTS = 25
-PATCH, IMAGES, MOST_IN_IMAGE = (64, 64), 200, 10  # what it looks at where there are no roots
+PATCH = 64, 64  # pixels to which a box is resized
+IMAGES, MOST_IN_IMAGE = 200, 10
 LOPSIDED = 0.1  # positives that share this much of their asymmetry face left or right
 ONE_WAY = 0.97, 20  # a class in which this share of at least so many positives face one way is never mirrored
 

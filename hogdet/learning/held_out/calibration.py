@@ -58,7 +58,8 @@ class Calibrate(Stage[Run]):
         state.scanned = None
         model = state.model
         results = held_out(state, self.images)
-        f1s, aps = [], {}
+        f1s = []
+        aps = {}
         for label, category in enumerate(model.categories):
             gain, offset = PRIOR_GAIN, PRIOR_OFFSET
             category = best_rule(state, results[0], label)[0] if results else nms_variants(state, category)[0]

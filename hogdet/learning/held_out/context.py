@@ -48,7 +48,9 @@ class RescoreInContext(Stage[Run]):
             context_features(as_table(one), [sample.size], len(model.classes))
             for one, sample in zip(found, samples, strict=True)
         ]
-        starts, table, weights = torch.tensor([0, *map(len, rows)]).cumsum(0), torch.cat(rows), []
+        starts = torch.tensor([0, *map(len, rows)]).cumsum(0)
+        table = torch.cat(rows)
+        weights = []
         for name in model.classes:
             matches = match(samples, found, model.classes, name)
             own, matches = self._fit(name, table[starts[matches.image] + torch.from_numpy(matches.index)], matches)
@@ -59,7 +61,9 @@ class RescoreInContext(Stage[Run]):
 
     def _fit(self, name: str, rows: Tensor, matches: Matches) -> tuple[Tensor, Matches]:
         """A class's weights, and how it does with them in cross-validation."""
-        unchanged, hits, scores = torch.eye(rows.shape[1])[0], torch.from_numpy(matches.hit), rows[:, 0].clone()
+        unchanged = torch.eye(rows.shape[1])[0]
+        hits = torch.from_numpy(matches.hit)
+        scores = rows[:, 0].clone()
         for fold in range(FOLDS):
             mine = torch.from_numpy(matches.image % FOLDS == fold)
             scores[mine] = rows[mine] @ logistic(rows[~mine], hits[~mine], unchanged, self.spread)

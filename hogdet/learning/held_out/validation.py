@@ -31,6 +31,7 @@ class HeldOut:
     typical: int
 
     def fair(self) -> "HeldOut":
+        """Just the typical samples."""
         rows = (self.candidates.images < self.typical).nonzero()[:, 0]
         return HeldOut(self.samples[: self.typical], self.candidates.take(rows), self.typical)
 
@@ -42,6 +43,7 @@ class HeldOut:
         return match(self.samples, by_image(found, len(self.samples)), [category.name], category.name)
 
     def ap(self, label: int, category: Category) -> float:
+        """One class's area AP in percent, or 0 if it has no object here."""
         matches = self.matches(label, category)
         return 100 * ap_area(matches) if matches.objects else 0.0
 
@@ -49,7 +51,8 @@ class HeldOut:
 def _choose_images(state: Run, most: int) -> tuple[list[int], int]:
     """The samples to scan, and how many of those are typical: up to `most` each of typical and added."""
     folds = state.held_out_folds()
-    missing, scanned = dict.fromkeys(state.model.classes, ENOUGH_OBJECTS), []
+    missing = dict.fromkeys(state.model.classes, ENOUGH_OBJECTS)
+    scanned = []
 
     def add(number: int) -> None:
         scanned.append(number)
@@ -71,7 +74,8 @@ def _choose_images(state: Run, most: int) -> tuple[list[int], int]:
 def held_out(state: Run, most: int, factors: Sequence[float] = (1,), interval: int | None = None) -> list[HeldOut]:
     """A result for each multiple of C, which are solved as one batch. Empty if there is too little data."""
     scanned, typical = _choose_images(state, most)
-    places, found = {number: place for place, number in enumerate(scanned)}, []
+    places = {number: place for place, number in enumerate(scanned)}
+    found = []
     for model, sample_ids in _models(state, scanned, factors, interval):
         found += state.map(partial(_candidates, model, places), ranks.shard(sample_ids))
     pooled = _pooled(found)
@@ -83,7 +87,8 @@ def held_out_detections(state: Run, most: int) -> Scanned:
     """The best detections in the first `most` images. They are found once, and stay in `state.scanned`."""
     if state.scanned is None:
         categories = state.model.categories
-        scanned, found = list[int](), []
+        scanned = list[int]()
+        found = []
 
         def detect(model: Model, batch: list[int], images: list[Tensor]) -> Candidates:
             candidates = model.candidates(images, [MIN_MARGIN] * len(categories))
@@ -93,7 +98,8 @@ def held_out_detections(state: Run, most: int) -> Scanned:
         for model, sample_ids in _models(state, range(min(most, state.originals))):
             scanned += sample_ids
             found += state.map(partial(detect, model), ranks.shard(sample_ids))
-        pooled, order = _pooled(found), torch.tensor(sorted(scanned), dtype=torch.int64)
+        pooled = _pooled(found)
+        order = torch.tensor(sorted(scanned), dtype=torch.int64)
         pooled = pooled.take(pooled.images.argsort(stable=True))
         pooled = pooled._replace(images=torch.searchsorted(order, pooled.images))
         state.scanned = Scanned(*pooled, order, torch.tensor(len(categories)))
@@ -102,7 +108,8 @@ def held_out_detections(state: Run, most: int) -> Scanned:
 
 def as_detections(groups: Sequence[Scanned]) -> list[Detections]:
     """Each scanned image's `held_out_detections` by all the groups of classes."""
-    pieces, classes = [], 0
+    pieces = []
+    classes = 0
     for group in groups:
         pieces.append(group.candidates()._replace(labels=group.labels + classes))
         classes += int(group.classes)
@@ -129,4 +136,5 @@ def _candidates(model: Model, places: dict[int, int], batch: list[int], images: 
 
 
 def images_scanned(state: Run, most: int) -> int:
+    """How many images `held_out` would scan."""
     return len(_choose_images(state, most)[0])

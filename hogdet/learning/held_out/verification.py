@@ -73,12 +73,14 @@ class Verify(Stage[Run]):
         sample_ids = scanned.sample_ids.tolist()
         if not sample_ids:
             raise HogdetError("the second stage learns from held-out images, so it needs objects in two or more")
-        samples, words = [state.samples[number] for number in sample_ids], self._words(state)
+        samples = [state.samples[number] for number in sample_ids]
+        words = self._words(state)
         floors = torch.tensor([c.gain * BACKGROUND + c.offset for c in model.categories])
         examples = self._examples(state, samples, found, floors)
         described = state.map(partial(_describe, examples, {n: k for k, n in enumerate(sample_ids)}, words), sample_ids)
         histograms, pictures = map(torch.cat, zip(*described, strict=True))
-        scenes, margins = GramMatrix(pictures, [0], SCENE_GAMMA), torch.full((len(found.labels), 2), BACKGROUND)
+        scenes = GramMatrix(pictures, [0], SCENE_GAMMA)
+        margins = torch.full((len(found.labels), 2), BACKGROUND)
         classes = []
         for label, name in enumerate(model.classes):
             mine = (examples.labels == label).nonzero()[:, 0]
@@ -102,7 +104,8 @@ class Verify(Stage[Run]):
         margins: Tensor,
     ) -> tuple[KernelSVM, KernelSVM, Tensor]:
         """One class's two SVMs and its mix. The held-out `margins` of its detections are filled in."""
-        device, (best, nearest) = histograms.device, _overlaps(samples, name, examples.images, examples.boxes).unbind(1)
+        device = histograms.device
+        best, nearest = _overlaps(samples, name, examples.images, examples.boxes).unbind(1)
         present = upload(torch.tensor([1.0 if name in sample.labels else -1.0 for sample in samples]), device)
         scene_machine, of_scenes = _machine(scenes, present, torch.arange(len(samples), device=device), SCENE_C)
         signs = upload((best >= RIGHT).float() - (nearest < WRONG).float(), device)
@@ -134,14 +137,17 @@ class Verify(Stage[Run]):
             right[mine] = _overlaps(samples, name, found.images[mine], found.boxes[mine])[:, 1] >= 0.5
         rows = verifier.checked_rows(found, floors, right.__getitem__).sort().values
         rows = rows[topk_per_group(found.margins[rows], found.labels[rows], len(floors), self.detections)]
-        pieces, rng = [(found.images[rows], found.labels[rows], rows, found.boxes[rows], rows < 0)], state.generator(-2)
+        pieces = [(found.images[rows], found.labels[rows], rows, found.boxes[rows], rows < 0)]
+        rng = state.generator(-2)
         for label, name in enumerate(state.model.classes):
-            truth, mirror = [positive_boxes(sample, name) for sample in samples], may_mirror(state, label)
+            truth = [positive_boxes(sample, name) for sample in samples]
+            mirror = may_mirror(state, label)
             images = torch.arange(len(truth)).repeat_interleave(torch.tensor(list(map(len, truth))))[: self.objects]
             centres, sizes = centres_and_sizes(torch.cat(truth)[: self.objects])
             for copy in range(1 + self.jitter):
                 shift, resize = torch.randn(2, *sizes.shape, generator=rng) * (copy > 0)
-                boxes, every = around(centres + sizes * SHIFT * shift, sizes * (RESIZE * resize).exp()), images * 0
+                boxes = around(centres + sizes * SHIFT * shift, sizes * (RESIZE * resize).exp())
+                every = images * 0
                 pieces.append((images, every + label, every - 1, boxes, every + mirror * (copy % 2) > 0))
         examples = _Boxes(*map(torch.cat, zip(*pieces, strict=True)))
         return examples.take(examples.images.argsort(stable=True))
@@ -168,7 +174,8 @@ def _overlaps(samples: list[Sample], name: str, images: Tensor, boxes: Tensor) -
     found = torch.zeros(len(boxes), 2)
     for image, sample in enumerate(samples):
         if name in sample.labels:
-            mine, truth = images == image, of_class(sample, name)
+            mine = images == image
+            truth = of_class(sample, name)
             overlaps = iou(boxes[mine, None], sample.boxes[truth])
             found[mine] = torch.stack([(overlaps * ~sample.difficult[truth]).amax(1), overlaps.amax(1)], 1)
     return found

@@ -46,6 +46,7 @@ class Cache:
         return cache
 
     def slots(self, sign: int) -> Tensor:
+        """int64 `[n]` the slots with this sign, on the host."""
         return (self.signs == sign).nonzero()[:, 0]
 
     def used(self) -> Tensor:
@@ -65,7 +66,8 @@ class Cache:
         """Take `count` free slots. Positives beyond their share get -1, which `put` passes over."""
         room = self.room if sign < 0 else len(self.signs) - self.capacity - len(self.slots(1))
         slots = self.slots(0)[: min(count, room)]
-        self.signs[slots], self.duals[slots] = sign, 0
+        self.signs[slots] = sign
+        self.duals[slots] = 0
         return F.pad(slots, (0, count - len(slots)), value=-1)
 
     def put(self, slots: Tensor, keys: Tensor, appearance: Tensor, geometry: Tensor) -> None:

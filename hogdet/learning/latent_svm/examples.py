@@ -28,6 +28,8 @@ CHUNK = 64  # images whose examples are stored together
 
 
 class Examples(NamedTuple):
+    """int32 `[n, MOVES + P]` keys on the host, and uint8 `[n, D]` and float `[n, E]` vectors on the device."""
+
     component: Component
     keys: Tensor
     appearance: Tensor
@@ -41,11 +43,13 @@ def keys_of(scan: Scan, windows: Windows, sample_ids: list[int]) -> Iterator[tup
     """
     table = torch.column_stack([*windows[:3], windows.displacement]).cpu().numpy()
     views, grid, centre = table[:, :3].T
-    (image, step), mirrored = scan.levels[grid].T, np.array([view.mirrored for view in scan.views])
+    image, step = scan.levels[grid].T
+    mirrored = np.array([view.mirrored for view in scan.views])
     places = np.array(sample_ids)[image], np.full_like(step, scan.interval), step, scan.cells(grid, centre)
     keys = np.column_stack([*places, mirrored[views], table[:, 3:]]).astype(np.int32)
     for number in np.unique(views).tolist():
-        view, rows = scan.views[number], np.flatnonzero(views == number)
+        view = scan.views[number]
+        rows = np.flatnonzero(views == number)
         yield view, rows, keys[rows, : MOVES + view.component.part_count]
 
 

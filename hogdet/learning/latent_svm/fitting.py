@@ -33,7 +33,7 @@ FEW_OBJECTS = 20  # with this many, unseen objects may score a whole standard de
 
 def problem_of(state: State, component: Component) -> Problem:
     """The problem that a component's cache poses. Its examples are the used slots, in order."""
-    cache, parts = state.caches[component], component.part_count
+    cache = state.caches[component]
     index = cache.used()
     targets = cache.signs[index].float()
     return Problem(
@@ -42,8 +42,8 @@ def problem_of(state: State, component: Component) -> Problem:
         index,
         targets,
         sample_weight=torch.where(targets > 0, state.settings.J / state.repeats(component.label), 1.0),
-        l2_weights=targets.new_tensor([DEFORMATION_L2] * 4 * parts + [1] * OCTAVES),
-        lower_bounds=targets.new_tensor(DEFORMATION_BOUNDS * parts + [-math.inf] * OCTAVES),
+        l2_weights=targets.new_tensor([DEFORMATION_L2] * 4 * component.part_count + [1] * OCTAVES),
+        lower_bounds=targets.new_tensor(DEFORMATION_BOUNDS * component.part_count + [-math.inf] * OCTAVES),
         filters=component.filter_columns(),
         mirror=state.model.mirror_places(component) if component.symmetry == "folded" else None,
     )
@@ -85,7 +85,8 @@ def note_unconverged(state: State, component: Component, solution: Solution, tol
     """If a solve stopped short of its tolerance, warn, and leave a record for the model's `info`."""
     if solution.converged.all():
         return
-    name, gap = state.model.classes[component.label], float(solution.gap.max())
+    name = state.model.classes[component.label]
+    gap = float(solution.gap.max())
     message = "  %s: the solver stopped after %d iterations with a gap of %.2g, short of %.2g; a smaller C is easier"
     log.warning(message, name, solution.n_iter, gap, tol)
     record = {"class": name, "stage": state.stage + 1, "gap": gap, "tol": tol, "n_iter": solution.n_iter}

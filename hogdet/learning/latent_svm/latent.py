@@ -59,7 +59,8 @@ class LatentSearch:
             for box in positive_boxes(sample, name).tolist()
         ]
         table = np.array(found).reshape(-1, 6)
-        (images_of, labels), boxes = table[:, :2].astype(int).T, table[:, 2:]
+        images_of, labels = table[:, :2].astype(int).T
+        boxes = table[:, 2:]
         sizes = np.array([sample.size for sample in samples])[images_of]
         component, box, step, nearest = _levels(model, boxes, labels, sizes, interval)
         if not len(box):
@@ -89,7 +90,8 @@ class LatentSearch:
 
     def _overlaps(self) -> Tensor:
         """IoU, forgiving what lies outside the image and, for the nearest root, the difference in shape."""
-        (boxes, clipped), truth = self.scan.boxes(self.near), self.boxes.index_select(0, self.box)
+        boxes, clipped = self.scan.boxes(self.near)
+        truth = self.boxes.index_select(0, self.box)
         sizes = centres_and_sizes(boxes)[1] * (area(truth) / area(boxes)).sqrt()[:, None]
         reshaped = around(centres_and_sizes(truth)[0], sizes)
         whole, seen, forgiven = iou(torch.stack([boxes, clipped, boxes]), torch.stack([truth, truth, reshaped]))
@@ -124,6 +126,7 @@ def _near(scan: Scan, component: np.ndarray, grid: np.ndarray, points: np.ndarra
     middles = (points[:, ::-1] / scan.cell_sizes[grid] + (1 - sizes % 2) / 2).astype(int)
     reach = sizes.max(0) // 4
     steps = np.indices(2 * reach + 1).reshape(2, -1).T - reach
-    cells, extents = middles[:, None] + steps, values_of(scan.layout.grids)[grid, None, 4:6]
+    cells = middles[:, None] + steps
+    extents = values_of(scan.layout.grids)[grid, None, 4:6]
     row, step = ((abs(steps) <= sizes[:, None] // 4) & (cells >= 0) & (cells < extents)).all(2).nonzero()
     return row, scan.at(scan.views.owners.searchsorted(component[row]), grid[row], cells[row, step])

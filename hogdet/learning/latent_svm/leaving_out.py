@@ -30,8 +30,10 @@ def solved_without(state: State, fold: int, factors: Sequence[float], interval: 
 
     It repeats the classes for each factor on C, so one scan serves all.
     """
-    model, fold_components = state.model, []
-    components, problems = list(model.components), problems_without(state, state.seen()[fold])
+    model = state.model
+    fold_components = []
+    components = list(model.components)
+    problems = problems_without(state, state.seen()[fold])
     solutions = solutions_of(state, components, problems, factors, COARSE_TOL / 3)
     for place, (component, problem, solution) in enumerate(zip(components, problems, solutions, strict=True)):
         for k in range(len(factors)):
@@ -54,8 +56,8 @@ def problems_without(state: State, seen: Tensor) -> list[Problem]:
     """Each component's problem over the examples from the samples that a bool mask keeps."""
     problems = []
     for component in state.model.components:
-        cache, problem = state.caches[component], problem_of(state, component)
-        problem = problem.only(seen[cache.keys[problem.index, SAMPLE]])
+        cache = state.caches[component]
+        problem = problem_of(state, component).only(seen[cache.keys[cache.used(), SAMPLE]])
         problems.append(_balanced(problem, cache.duals[problem.index] / state.C[component.label]))
     return problems
 

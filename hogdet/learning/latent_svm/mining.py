@@ -50,7 +50,8 @@ def add_random(state: State, count: int) -> None:
     per_image = count // len(sample_ids)
 
     def choose(scan: Scan, batch: list[int]) -> Windows:
-        windows, views = _draw(state, scan, batch, 8 * per_image), len(scan.views)
+        windows = _draw(state, scan, batch, 8 * per_image)
+        views = len(scan.views)
         groups = windows.view.add(scan.image[windows.grid], alpha=views)
         return windows.where(_highest_background(state, scan, batch, windows, groups, len(batch) * views, per_image))
 
@@ -70,7 +71,8 @@ def _add(state: State, choose: Callable[[Scan, list[int]], Windows], sample_ids:
 
 def _draw(state: State, scan: Scan, batch: list[int], count: int) -> Windows:
     """Up to `count` unmirrored windows of each component in each image, in a random order and with equal scores."""
-    drawn, edges = [], np.c_[np.zeros(len(scan.views), int), scan.scanned.cumsum(1)]
+    drawn = []
+    edges = np.c_[np.zeros(len(scan.views), int), scan.scanned.cumsum(1)]
     grids = scan.levels[:, 0].searchsorted(np.arange(len(batch) + 1))
     for view in np.flatnonzero([not mirrored for _, mirrored in scan.views]):
         for number, first, end in zip(batch, edges[view, grids], edges[view, grids[1:]], strict=False):

@@ -26,6 +26,7 @@ def is_cheap(model: Detector) -> bool:
 
 
 def may_have_parts(settings: Settings, boxes: int) -> bool:
+    """Whether a class with so many boxes gets parts, or a trial of them."""
     if settings.parts is None:
         return boxes >= BOXES_FOR_PARTS and settings.cell % 2 == 0 and settings.cell >= 4
     return settings.parts > 0

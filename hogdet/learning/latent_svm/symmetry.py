@@ -19,12 +19,14 @@ PAIR_BOXES = 100  # with fewer, folding makes better use of them
 
 def settle_symmetry(state: State, label: int) -> None:
     """Choose a class's symmetry, unless it is set, and turn the positives of mirrored pairs to face one way."""
-    components, symmetry = state.components(label), state.settings.symmetry
+    components = state.components(label)
+    symmetry = state.settings.symmetry
     if symmetry in ("folded", "none") or not state.model.can_mirror:
         return
     turned, shared = zip(*(_sides(state, component) for component in components), strict=True)
     if symmetry is None:
-        repeats, sided = state.repeats(label), max(shared) > LOPSIDED or len(components) > 1
+        repeats = state.repeats(label)
+        sided = max(shared) > LOPSIDED or len(components) > 1
         paired = sided and sum(map(len, turned)) >= PAIR_BOXES * repeats
         symmetry = "none" if faces_one_way(turned, shared, repeats) else "pair" if paired else "folded"
         log.info("  %s: symmetry=%s", state.model.classes[label], symmetry)
@@ -33,7 +35,8 @@ def settle_symmetry(state: State, label: int) -> None:
         if symmetry == "pair":
             cache = state.caches[component]
             slots = cache.slots(1)[some]
-            index, cache.keys[slots, MIRRORED] = upload(slots, cache.appearance.device), 1
+            index = upload(slots, cache.appearance.device)
+            cache.keys[slots, MIRRORED] = 1
             cache.appearance.index_copy_(0, index, _mirrored(state, component, cache.appearance[index]))
 
 

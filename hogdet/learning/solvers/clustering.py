@@ -17,7 +17,9 @@ class KMeans:
     """`[N, D]` whole-numbered points, each of which stands `counts` times for itself and its image under `reflect`."""
 
     def __init__(self, points: Tensor, counts: Tensor, reflect: Callable[[Tensor], Tensor]) -> None:
-        self.points, self.counts, self.reflect = points.float(), counts.double(), reflect
+        self.points = points.float()
+        self.counts = counts.double()
+        self.reflect = reflect
         self.symmetric = (reflect(self.points) == self.points).all(1).nonzero()[:, 0]
         self.squares = self.points.square().sum(1)
 
@@ -29,11 +31,13 @@ class KMeans:
         return distances
 
     def error(self, words: Tensor) -> float:
+        """The sum of squared distances to the nearest of `[K, D]` words. It waits for the device."""
         return float(self.counts @ self.distances(words).amin(1).double())
 
     def seed(self, count: int, rng: torch.Generator) -> Tensor:
         """k-means++ from the word of a flat region. A drawn point brings its image along, or is averaged with it."""
-        words, gaps = torch.zeros_like(self.points[:1]), self.squares
+        words = torch.zeros_like(self.points[:1])
+        gaps = self.squares
         while count - len(words) > 1:  # each turn draws as many as are sure to fit, and then waits for the device
             pairs = []
             for _ in range((count - len(words)) // 2):

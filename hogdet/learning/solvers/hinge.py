@@ -5,10 +5,8 @@ descends that smooth function by L-BFGS, over just the examples near the margin.
 says when to stop. The host waits once a round, to learn which problems have finished and may leave the batch.
 """
 
-import logging
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,8 +15,6 @@ from hogdet.learning.solvers.batch import Batch
 from hogdet.learning.solvers.problem import Problem, Solution, WarmStart
 from hogdet.ops.descent import HISTORY, TINY, hinge_line_search, lbfgs_direction
 from hogdet.ops.transfers import upload
-
-log = logging.getLogger(__name__)
 
 MAX_ITER = 100  # rounds
 STEPS, MAX_STEPS = 7, 14  # of L-BFGS in the first round, and one more in each: a long solve is an ill-conditioned one
@@ -52,20 +48,7 @@ def plain_svm(problems: Sequence[Problem], C: Tensor, starts: Sequence[WarmStart
             running = [running[place] for place in others]
         svm.renew_duals((dual_gap / descent_gap).masked_fill(converged, 0)[others])
         svm.descend(svm.working_set(near[others]), min(STEPS + n_iter, MAX_STEPS))
-    log.debug("solved %d problems in %d rounds", len(problems), n_iter)
     return [solutions[number] for number in range(len(problems))]
-
-
-class _Progress(NamedTuple):
-    """On the host: `[P, K]` objectives and the two parts of their gaps, and `[P]` counts of examples near the margin.
-
-    Descent closes one part of the gap, and new duals close the other.
-    """
-
-    objectives: Tensor
-    descent_gap: Tensor
-    dual_gap: Tensor
-    near: Tensor
 
 
 class _Lagrangians:
@@ -99,8 +82,12 @@ class _Lagrangians:
         self.forces = self.duals.addcmul(self.penalty, self.slack)
         self.multipliers = self.forces.relu().minimum(self.costs)
 
-    def measure(self) -> _Progress:
-        """Find the gradient afresh, over all examples, and wait for the device."""
+    def measure(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Find the gradient afresh, over all examples, and wait for the device.
+
+        Returns, on the host: `[P, K]` objectives, the part of their gaps that descent closes, the part that new duals
+        close, and `[P]` counts of the examples near the margin.
+        """
         self._smooth()
         weights = self.decay * self.point[0]
         torch.sub(weights, self.batch.gradients(self.multipliers), out=self.point[1])
@@ -116,7 +103,7 @@ class _Lagrangians:
         weight_norm, gradient_norm, loss, dual_loss, near = torch.stack(figures).cpu()
         parts = weight_norm.square() / 2 + loss, gradient_norm.square() / 2, loss - dual_loss
         objectives, descent_gap, dual_gap = (part.float() for part in parts)
-        return _Progress(objectives, descent_gap, dual_gap, near[:, 0].long())
+        return objectives, descent_gap, dual_gap, near[:, 0].long()
 
     def keep(self, places: list[int]) -> None:
         """Go on with just these problems."""

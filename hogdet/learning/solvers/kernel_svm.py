@@ -9,7 +9,8 @@ from torch import Tensor
 from hogdet.ops.distances import chi_square
 
 FOLDS = 3
-MAX_ITER, SETTLED = 12, 0.01  # the share of the support vectors that may still be changing
+MAX_ITER = 12
+SETTLED = 0.01  # the share of the support vectors that may still be changing
 
 
 class GramMatrix:
@@ -19,7 +20,8 @@ class GramMatrix:
     """
 
     def __init__(self, histograms: Tensor, starts: Sequence[int], gamma: float) -> None:
-        self.histograms, self.scales = histograms, torch.ones(histograms.shape[1], device=histograms.device)
+        self.histograms = histograms
+        self.scales = torch.ones(histograms.shape[1], device=histograms.device)
         for first, end in itertools.pairwise([*starts, None]):
             some = histograms[:: len(histograms) // 300 + 1, first:end]
             mean = chi_square(some, some, self.scales[first:end]).mean().nan_to_num().clamp(min=1)
@@ -28,7 +30,8 @@ class GramMatrix:
 
     def fit(self, signs: Tensor, groups: Tensor, C: float) -> tuple[Tensor, Tensor]:
         """`[N]` weights for `[N]` signs, where 0 leaves an example out, and each one's margin without its group."""
-        weights, margins = self._solve(signs, C, (signs > 0) | (signs < 0) & (groups % 4 == 0)), torch.zeros_like(signs)
+        weights = self._solve(signs, C, (signs > 0) | (signs < 0) & (groups % 4 == 0))
+        margins = torch.zeros_like(signs)
         for fold in range(FOLDS):
             mine = groups % FOLDS == fold
             margins = margins.where(~mine, self._margins(self._solve(signs * ~mine, C, (weights != 0) & ~mine)))

@@ -47,7 +47,8 @@ def fista(
     A step that proves too long is undone, and halves the next, so that the host never waits to hear of it.
     """
     batch = Batch.of(problems)
-    costs, lowest = batch.costs(C), batch.lower_bounds * batch.scale
+    costs = batch.costs(C)
+    lowest = batch.lower_bounds * batch.scale
     in_filter = padded([torch.ones(p.rows.shape[1]) for p in problems], batch.mean.shape[1])
     in_filter = upload(in_filter[:, None], costs.device)
     l1, l2 = strength * in_filter, batch.decay - in_filter
@@ -60,24 +61,29 @@ def fista(
 
     best = ahead = batch.parameters(starts, C.shape[1])
     slack = slack_ahead = 1 - batch.margins(best)
-    rate, taken = costs.new_ones(*C.shape, 1), costs.new_zeros(*C.shape, 1)
+    rate = costs.new_ones(*C.shape, 1)
+    taken = costs.new_zeros(*C.shape, 1)
     for step in range(steps):
         if step == max(steps - LAST_STEPS, 0):
             earlier = objectives()
         losses, slopes = loss(slack_ahead)
         gradient = l2 * ahead - batch.gradients(costs * slopes)
-        moved, shrinkage = ahead - rate * gradient, rate * l1
+        moved = ahead - rate * gradient
+        shrinkage = rate * l1
         new = (moved - moved.clamp(-shrinkage, shrinkage)).maximum(lowest)
         # Margins are followed by their changes, so that rounding shrinks with the steps and cannot refuse them all.
-        new_slack, change = slack - batch.margins(new - best), new - ahead
+        new_slack = slack - batch.margins(new - best)
+        change = new - ahead
         bound = smooth(ahead, losses) + exact_sum(change * (gradient + change / (2 * rate)))[..., None]
         good = smooth(new, loss(new_slack)[0]) <= bound * (1 + 1e-6)
         reach = 1 + taken / (taken + 3)
         ahead = best.lerp(new, reach).where(good, ahead)
         slack_ahead = slack.lerp(new_slack, reach).where(good, slack_ahead)
         best, slack = new.where(good, best), new_slack.where(good, slack)
-        rate, taken = rate * torch.where(good, RATE_GROWTH, 0.5), taken + good
+        rate = rate * torch.where(good, RATE_GROWTH, 0.5)
+        taken = taken + good
     before, after = torch.stack([earlier, objectives()]).cpu()
-    gap, duals = (before - after).abs() / after, costs * (slack > 0)
+    gap = (before - after).abs() / after
+    duals = costs * (slack > 0)
     found = (batch.unpack(place, best, duals, slack) for place in range(len(problems)))
     return [Solution(*values, after[p], gap[p], steps, gap[p] <= tol) for p, values in enumerate(found)]

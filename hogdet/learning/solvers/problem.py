@@ -56,7 +56,8 @@ class Problem:
 
     def scores(self, weights: Tensor, biases: Tensor) -> Tensor:
         """`[K, n]` scores under `[K, D + E]` weights and `[K]` biases."""
-        index, width = upload(self.index, self.device), self.rows.shape[1]
+        index = upload(self.index, self.device)
+        width = self.rows.shape[1]
         products = row_products(self.rows, index, weights[:, :width])
         return products + weights[:, width:] @ self.extras[index].T + biases[:, None]
 
@@ -73,7 +74,8 @@ class Problem:
         Extras count as the regulariser sees them: over the root of their `l2_weights`.
         """
         places = torch.linspace(0, len(self.index) - 1, min(len(self.index), MOMENT_SAMPLES)).long()
-        some, share = upload(self.index[places], self.device), 1 / max(len(places), 1)
+        some = upload(self.index[places], self.device)
+        share = 1 / max(len(places), 1)
         mean = row_sums(self.rows, some, self.extras.new_full((1, len(some)), share))[0]
         extras = self.extras[some]
         centre = extras.sum(0) * share

@@ -16,7 +16,8 @@ def logistic(inputs: Tensor, hits: Tensor, prior: Tensor, spread: float, least: 
 
     def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
         weights = torch.from_numpy(values)
-        odds, pull = inputs @ weights, (weights - start) / spread**2
+        odds = inputs @ weights
+        pull = (weights - start) / spread**2
         total = (F.softplus(odds) - hits * odds).sum() + pull @ (weights - start) / 2
         return float(total), ((odds.sigmoid() - hits.double()) @ inputs + pull).numpy()
 
@@ -37,7 +38,8 @@ def ridge_regression(
         return (values - (values * shares).sum(1, keepdim=True)) * used.T
 
     direction = residual = centred(targets.T) @ inputs
-    weights, size = torch.zeros_like(residual), residual.square().sum(1, keepdim=True)
+    weights = torch.zeros_like(residual)
+    size = residual.square().sum(1, keepdim=True)
     for _ in range(steps):
         product = torch.addmm(direction, centred((inputs @ direction.T).T), inputs, beta=ridge)
         length = size / (direction * product).sum(1, keepdim=True).clamp(min=1e-20)

@@ -10,7 +10,8 @@ from hogdet.learning.solvers.problem import Problem, WarmStart
 from hogdet.ops.tallies import LEVELS
 from hogdet.ops.transfers import upload
 
-BOOSTED, BOOST_REUSE = 1500, 50  # examples of each sign, and rounds between looks at all features
+BOOSTED = 1500  # examples of each sign
+BOOST_REUSE = 50  # rounds between looks at all features
 FOLDED_PICKS = 2 / 3  # of a folded filter's quota: each pick brings its mirror image, unless that was picked too
 
 

@@ -13,7 +13,9 @@ class Centred:
     """Some columns of a problem's features, less their mean, as a matrix that is only multiplied."""
 
     def __init__(self, problem: Problem, columns: slice = slice(None)) -> None:
-        self._rows, self._index, count = problem.rows, upload(problem.index, problem.device), len(problem.index)
+        self._rows = problem.rows
+        self._index = upload(problem.index, problem.device)
+        count = len(problem.index)
         if problem.rows[:0, columns].shape[1] < problem.rows.shape[1]:
             self._rows = problem.rows[:, columns][self._index]
             self._index = torch.arange(count, device=problem.device)

@@ -35,6 +35,7 @@ FEW_NEGATIVES = 20  # when no more than this are left, the cascade is finished
 
 
 def init_cascades(samples: list[Sample], classes: list[str], settings: Settings) -> ViolaJones:
+    """Cascades with no stages, whose windows have each class's median shape and the area of its small boxes."""
     if (settings.window_area or 0) > MOST_AREA:
         raise HogdetError(f"window_area is at most {MOST_AREA} for viola_jones, whose features grow with its square")
     categories, cascades = [], []
@@ -96,7 +97,8 @@ class BoostCascades(Stage[Run]):
         )
         background = [number for number in range(state.originals) if number not in held_out]
         while state.round < len(state.model.classes):
-            label, cascade = state.round, state.model.cascades[state.round]
+            label = state.round
+            cascade = state.model.cascades[state.round]
             mirror = may_mirror(state, label)
             positives, checks = (
                 self._positives(state, label, sample_ids, mirror) for sample_ids in (training, checking)
@@ -113,7 +115,8 @@ class BoostCascades(Stage[Run]):
                 rng = state.generator("features", len(cascade.ends))
                 drawn = upload(torch.randperm(len(weights), generator=rng)[: self.features], weights.device)
                 rate = self._add_stage(cascade, positives, negatives, checks, rectangles[drawn], weights[drawn])
-                name, sizes = state.model.classes[label], cascade.stage_sizes()
+                name = state.model.classes[label]
+                sizes = cascade.stage_sizes()
                 scalars = {f"stumps/{name}": sizes[-1], f"negatives/{name}": len(negatives)}
                 message = "  %s, cascade stage %d: %d stumps pass %.2f of %d negatives"
                 log.info(message, name, len(sizes), sizes[-1], rate, len(negatives), extra={"scalars": scalars})
@@ -128,7 +131,8 @@ class BoostCascades(Stage[Run]):
 
     def _positives(self, state: Run, label: int, sample_ids: list[int], mirror: bool) -> Tensor:
         """uint8 `[N, h, w]` a random draw of the windows on the boxes of some samples, and of their mirror images."""
-        model, window = state.model, state.model.cascades[label].window
+        model = state.model
+        window = model.cascades[label].window
         sample_ids = [number for number in sample_ids if model.classes[label] in state.samples[number].labels]
         found = state.map(partial(nearest_windows, state, label), sample_ids[: self.positives])
         windows = torch.cat([_none(state, window), *found])
@@ -139,8 +143,10 @@ class BoostCascades(Stage[Run]):
 
     def _negatives(self, state: Run, label: int, sample_ids: list[int], mirror: bool) -> Tensor:
         """Background windows that pass the cascade so far, from the next images in turn."""
-        cascade, found = state.model.cascades[label], []
-        start, quota = len(cascade.ends) * MINED_IMAGES, math.ceil(self.negatives / min(len(sample_ids), MINED_IMAGES))
+        cascade = state.model.cascades[label]
+        found = []
+        start = len(cascade.ends) * MINED_IMAGES
+        quota = math.ceil(self.negatives / min(len(sample_ids), MINED_IMAGES))
         for chunk in chunks([sample_ids[(start + n) % len(sample_ids)] for n in range(len(sample_ids))], MINED_IMAGES):
             mine = state.map(partial(false_positives, state, label, quota, mirror), ranks.shard(chunk))
             found += ranks.all_gather(mine, _none(state, cascade.window))
@@ -160,7 +166,8 @@ class BoostCascades(Stage[Run]):
         """Returns the share of the negatives that pass."""
         windows = torch.cat([positives, negatives, checks])
         levels, lows, steps = levels_of(windows, rectangles, weights)
-        blocks, compromises = [], list[_Ending]()
+        blocks = []
+        compromises = list[_Ending]()
         for block, endings in self._grow(levels, len(positives), len(negatives)):
             blocks.append(block)
             ending = next((full for full, _ in endings if full.false_positives <= self.false_positive_rate), None)

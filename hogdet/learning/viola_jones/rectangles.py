@@ -38,6 +38,7 @@ def _spans(side: int, blocks: int) -> tuple[Tensor, Tensor]:
 
 
 def contrast_of(windows: Tensor) -> Tensor:
+    """`[N]` the factor that normalises each of uint8 `[N, h, w]` windows, or 0 for one that is too flat."""
     inner = windows[:, 1:-1, 1:-1].flatten(1).long()
     return contrasts(inner.sum(1), inner.square().sum(1), inner.shape[1])
 

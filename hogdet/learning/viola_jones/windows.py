@@ -22,7 +22,8 @@ SPARE = 4  # times as many windows as are wanted get tested for being background
 
 def nearest_windows(state: Run, label: int, sample_ids: list[int], images: list[Tensor]) -> Tensor:
     """The windows that a scan has nearest to each of a class's boxes, at the two nearest levels."""
-    model, window = state.model, state.model.cascades[label].window
+    model = state.model
+    window = model.cascades[label].window
     wanted: list[list[tuple[int, float, float]]] = []  # for each image, steps and the points to look at there
     for number, image in zip(sample_ids, images, strict=True):
         centres, sizes = centres_and_sizes(positive_boxes(state.samples[number], model.classes[label]))
@@ -43,7 +44,8 @@ def false_positives(
 
     The scan goes down to half the usual size of object, but enlarges no image for that.
     """
-    model, cascade = state.model, state.model.cascades[label]
+    model = state.model
+    cascade = model.cascades[label]
     sides = 2 if mirror else 1
     views = [image.flip(2) if side else image for image in images for side in range(sides)]
     usual = [model.steps(label, view.shape[1:]) for view in views]

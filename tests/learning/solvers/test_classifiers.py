@@ -12,6 +12,7 @@ from hogdet.learning.recipes import BoostFeatures, Initialise, Mine
 from hogdet.learning.solvers.boosting import boost, select_features
 from hogdet.learning.solvers.kernel_svm import GramMatrix
 from hogdet.learning.viola_jones.rectangles import all_features, contrast_of, levels_of
+from hogdet.models.second_stage.verifier import KernelSVM
 
 
 @pytest.fixture
@@ -45,7 +46,8 @@ def test_the_kernel_svm_is_a_linear_one_on_the_kernel_s_factors(examples):
     scaled = (values * kernel.scales).numpy()
     expected = torch.tensor(additive_chi2_kernel(scaled)).exp()
     torch.testing.assert_close(kernel.matrix, expected, atol=1e-4, rtol=0)
-    machine, held_out = kernel.fit(signs, torch.arange(300), C=2)
+    weights, held_out = kernel.fit(signs, torch.arange(300), C=2)
+    machine = KernelSVM(values, kernel.scales, weights, weights.sum())
     factors = torch.linalg.cholesky(expected.double())
     margins = LinearSVC(C=2, tol=1e-8).fit(factors, signs).decision_function(factors)
     torch.testing.assert_close(machine(values), torch.tensor(margins).float(), atol=0.02, rtol=0)

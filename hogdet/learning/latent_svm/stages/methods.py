@@ -45,6 +45,7 @@ class _Subspace(Method):
     dimensions: Count = 30
 
     def directions(self, matrix: Centred, targets: Tensor, count: int) -> Tensor:
+        """`[count, D]` orthonormal directions, given `[n]` targets."""
         raise NotImplementedError
 
     def solve(self, problems: Sequence[Problem], C: Tensor, starts: Sequence[WarmStart], tol: float) -> list[Solution]:
@@ -58,7 +59,8 @@ class _Subspace(Method):
 
     def _reduce(self, problem: Problem) -> tuple[Tensor, Problem]:
         """An orthonormal `[R, D + E]` basis, and the problem of the R coordinates in it, which has only floats."""
-        targets, count = upload(problem.targets, problem.device), len(problem.index)
+        targets = upload(problem.targets, problem.device)
+        count = len(problem.index)
         bases, coordinates = [], []
         for columns in problem.filters:
             matrix = Centred(problem, columns)

@@ -39,7 +39,8 @@ class AddParts(LinearStage):
     size: Annotated[int, Range(1, MAX_SIDE)] = 6
 
     def __call__(self, state: State) -> None:
-        model, labels = state.model, self._labels(state)
+        model = state.model
+        labels = self._labels(state)
         components = [component for component in model.components if component.label in labels]
         for component in components:
             size = min(self.size, 2 * component.size[0]), min(self.size, 2 * component.size[1])
@@ -133,7 +134,9 @@ def _anchors(component: Component, count: int, size: tuple[int, int], dim: int) 
     """Greedily cover the positive energy of the doubled root. A folded root's parts come in mirrored pairs."""
     energy = component.root[..., :dim].relu().square().sum(2).cpu()[None, None]
     energy = F.interpolate(energy, scale_factor=2, mode="bilinear")[0]
-    folded, first, second = component.symmetry == "folded", [], []
+    folded = component.symmetry == "folded"
+    first = []
+    second = []
     for _ in range(-(-count // 2) if folded else count):
         covered = F.avg_pool2d(energy, size, stride=1)[0]
         y, x = divmod(int(covered.argmax()), covered.shape[1])

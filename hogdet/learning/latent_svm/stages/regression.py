@@ -36,7 +36,8 @@ class RegressBoxes(LinearStage):
     per_box: Count = 4
 
     def __call__(self, state: State) -> None:
-        coarse, device = state.model.coarse_features, state.model.device
+        coarse = state.model.coarse_features
+        device = state.model.device
         found = over_objects(state, self._examples, state.with_objects(), interval=5)
         seen = upload(F.pad(state.seen(), (0, 0, 1, 0), value=True), device)  # the model itself, and then each fold
         for place, component in enumerate(state.model.components):
@@ -54,16 +55,20 @@ class RegressBoxes(LinearStage):
 
     def _examples(self, search: LatentSearch, batch: list[int]) -> list[tuple[Any, ...]]:
         """For each view: its component, HOG bytes, and rows of (sample number, 4 target shifts, part shifts)."""
-        scan, coarse = search.scan, search.scan.model.coarse_features
+        scan = search.scan
+        coarse = search.scan.model.coarse_features
         windows, box, _ = search.placements("all", OVERLAP)
         best = topk_per_group(windows.score, box, len(search.boxes), self.per_box).nonzero()[:, 0]
-        windows, truth, examples = windows.take(best), search.boxes[box[best]], []
+        windows = windows.take(best)
+        truth = search.boxes[box[best]]
+        examples = []
         boxes, _ = scan.boxes(windows)
         deltas = (truth - boxes) / centres_and_sizes(boxes)[1].repeat(1, 2)
         sample_ids = upload(np.array(batch)[scan.levels[:, 0]], scan.device).index_select(0, windows.grid)
         scan.plane(coarse, windows)
         for view, rows in scan.views.split(windows):
-            mine, targets = windows.take(rows), flip_deltas(deltas[rows]) if view.mirrored else deltas[rows]
+            mine = windows.take(rows)
+            targets = flip_deltas(deltas[rows]) if view.mirrored else deltas[rows]
             values = torch.column_stack([sample_ids[rows], targets, part_shifts(view, mine)])
             examples.append((view.component, root_bytes(scan, coarse, view, mine), values))
         return examples
@@ -76,8 +81,10 @@ class RegressBoxes(LinearStage):
             mirrored = coarse.flip(rows.view(-1, *component.size, coarse.depth)).flatten(1)
             swapped = moves.unflatten(1, (component.part_count, 2)).flip(1) * constant([1, -1], moves.device)
             rows, moves = torch.cat([rows, mirrored]), torch.cat([moves, swapped.flatten(1)])
-            shifts, used = torch.cat([shifts, flip_deltas(shifts)]), used.repeat(2, 1)
-        inputs, fits = torch.cat([rows, moves * MOVE_SCALE], 1), used.shape[1]
+            shifts = torch.cat([shifts, flip_deltas(shifts)])
+            used = used.repeat(2, 1)
+        inputs = torch.cat([rows, moves * MOVE_SCALE], 1)
+        fits = used.shape[1]
         inputs[:, : rows.shape[1]] /= 255
         weights, bias = ridge_regression(inputs, shifts.repeat(1, fits), used.repeat_interleave(4, 1), self.ridge)
         filters, of_moves = weights.unflatten(0, (fits, 4)).tensor_split([rows.shape[1]], 2)

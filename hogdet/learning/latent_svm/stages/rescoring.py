@@ -60,7 +60,8 @@ def _posed(problem: Problem, pieces: list[tuple[Tensor, Tensor]]) -> Problem:
     """The same labels for other vectors, with no constraint on their weights."""
     rows, extras = (torch.cat(column) for column in zip(*pieces, strict=True))
     l2_weights = F.pad(problem.l2_weights, (0, extras.shape[1] - len(problem.l2_weights)), value=1)
-    index, unbounded = torch.arange(len(rows)), torch.full_like(l2_weights, -torch.inf)
+    index = torch.arange(len(rows))
+    unbounded = torch.full_like(l2_weights, -torch.inf)
     return Problem(rows, extras, index, problem.targets, problem.sample_weight, l2_weights, unbounded)
 
 
@@ -72,7 +73,8 @@ class QuadraticRescore(Rescore):
     scale: Positive = 0.2
 
     def expansion(self, problem: Problem) -> Rescorer:
-        matrix, targets = Centred(problem), upload(problem.targets, problem.device)
+        matrix = Centred(problem)
+        targets = upload(problem.targets, problem.device)
         directions = simpls(matrix, targets, min(self.dimensions, len(problem.index) - 1))[1]
         projection = directions * self.scale / matrix.times(directions).std(1, keepdim=True).clamp(min=1e-3)
         return Rescorer(projection=projection, centre=projection @ matrix.mean)
@@ -98,7 +100,8 @@ class ComponentwiseRescore(Rescore):
 
 def _likelihood_ratios(problem: Problem) -> Tensor:
     """`[D, 256]` smoothed log ratios of each byte's frequency in positives and negatives, in the range of a byte."""
-    width, densities = problem.rows.shape[1], []
+    width = problem.rows.shape[1]
+    densities = []
     starts = torch.arange(width, dtype=torch.int32, device=problem.device) * LIKELIHOOD_BINS
     blur = constant((1, 4, 6, 4, 1), problem.device)[None, None] / 16
     for sign in (1, -1):

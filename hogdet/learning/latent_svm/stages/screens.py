@@ -48,7 +48,8 @@ class AddScreens(LinearStage):
     def __call__(self, state: State) -> None:
         if not self.image_count(state):
             return
-        model, coarse = state.model, state.model.coarse_features
+        model = state.model
+        coarse = model.coarse_features
         coarse_roots = [
             Component(c.label, c.box, c.symmetry, c.root.new_zeros(*c.size, coarse.depth)) for c in model.components
         ]
@@ -64,8 +65,9 @@ class AddScreens(LinearStage):
         refit(inner)
         for images in (self.images // 3, self.images - self.images // 3):
             Mine(images)(inner)
-        for component, root in zip(model.components, coarse_roots, strict=True):
-            component.screen = Screen(root.root.detach(), HIGHEST_MARGIN - root.bias - root.octave_bias.max())
+        for component, coarse_root in zip(model.components, coarse_roots, strict=True):
+            threshold = HIGHEST_MARGIN - coarse_root.bias - coarse_root.octave_bias.max()
+            component.screen = Screen(coarse_root.root.detach(), threshold)
         state.fold_tensors |= _fold_screens(inner)
 
     def image_count(self, state: State) -> int:
@@ -76,7 +78,8 @@ class AddScreens(LinearStage):
 
 def _fold_screens(inner: State) -> dict[str, Tensor]:
     """The `fold_tensors` of the screens that are the roots of an `inner` state."""
-    coarse_roots, tensors = list(inner.model.components), {}
+    coarse_roots = list(inner.model.components)
+    tensors = {}
     problems = [problem for seen in inner.seen() for problem in problems_without(inner, seen)]
     solutions = solutions_of(inner, coarse_roots * len(inner.folds()), problems, [1], COARSE_TOL) if problems else []
     for place, root in enumerate(coarse_roots if problems else ()):
@@ -103,7 +106,8 @@ class Cascade(LinearStage):
     def __call__(self, state: State) -> None:
         if not self.image_count(state):
             return
-        model, filters = state.model, {}
+        model = state.model
+        filters = {}
         for place, component in enumerate(model.components):
             if component.screen is not None:
                 own = component.screen.filter[None]
@@ -142,13 +146,16 @@ def _responses(
     features: Feature, filters: dict[Component, Tensor], search: LatentSearch, sample_ids: Sequence[int]
 ) -> list[tuple[Component, Tensor]]:
     """Rows for the objects that the model finds: a sample's number, and the responses of `[K, ...]` `filters`."""
-    scan, windows, found = search.scan, search.best(), []
+    scan = search.scan
+    windows = search.best()
+    found = []
     owners = upload(np.array(sample_ids)[scan.levels[:, 0]], scan.device)
     scan.plane(features, windows)
     for view, rows in scan.views.split(windows, MIN_MARGIN):
         if view.component in filters:
             mine = windows.take(rows)
-            under, every = root_bytes(scan, features, view, mine), torch.arange(len(rows), device=rows.device)
+            under = root_bytes(scan, features, view, mine)
+            every = torch.arange(len(rows), device=rows.device)
             scores = row_products(under, every, filters[view.component].flatten(1).float())
             found.append((view.component, torch.column_stack([owners[mine.grid], scores.T])))
     return found
