@@ -9,27 +9,47 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+import chardet
 import filelock
-from charset_normalizer import from_bytes
 
 from hogdet.errors import HogdetError
 
 _NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
 _LONGEST_STEM = 200  # bytes; file systems allow 255
+_CODE_PAGES = (
+    *("utf-16", "utf-16-le", "utf-16-be", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254"),
+    *("cp932", "cp949", "gb18030", "big5hkscs"),
+)
+_SURE = 0.1  # chardet's confidence; its wrong guesses at short lists stay below this
+# Western accents seldom adjoin, and these single bytes are more likely Turkish or Central European letters.
+_NOT_WESTERN = re.compile(
+    rb"[\x80-\xde][\x80-\xff]|[\x80-\xff][\x80-\xde]|[\x80-\xff]{3}|[\x9a\x9e\x9f\xb3\xb9\xd0\xdd\xde\xf0\xfd\xfe]"
+)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise HogdetError(f"{path}: {error.strerror}.") from None
 
 
 def read_text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise HogdetError(f"{path}: {error.strerror}.") from None
+    return decoded(read_bytes(path), path)
+
+
+def decoded(data: bytes, path: Path, declared: str | None = None) -> str:
+    """Valid UTF-8 as it is, else by the encoding that the file declares, else by a guess that is beyond doubt."""
     if b"\0" not in data:  # which UTF-16 has
-        with suppress(UnicodeDecodeError):
-            return data.decode("utf-8-sig")  # a guess may prefer another reading of a few odd characters
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
-        raise HogdetError(f"{path}: not a text file. Save it as UTF-8.")
-    return str(match)
+        for encoding in filter(None, ("utf-8-sig", declared and re.sub("(?i)^gb2312$", "gb18030", declared))):
+            with suppress(LookupError, UnicodeError):
+                return data.decode(encoding)
+    guess = chardet.detect(data, include_encodings=_CODE_PAGES)
+    western = guess["encoding"] == "Windows-1252" and not _NOT_WESTERN.search(data)
+    if guess["encoding"] and (western or guess["confidence"] >= _SURE):
+        with suppress(UnicodeError):
+            return data.decode(guess["encoding"])
+    raise HogdetError(f"{path}: cannot tell how this text is encoded. Save it as UTF-8.")
 
 
 def write_whole(path: Path, data: bytes, durable: bool = True) -> None:

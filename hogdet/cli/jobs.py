@@ -14,8 +14,6 @@ from omegaconf import DictConfig, MissingMandatoryValue
 from hogdet.cli import overrides, records
 from hogdet.cli.scalars import to_tensorboard
 from hogdet.data import Splits, read_dataset
-from hogdet.data.datasets import dataset_folder
-from hogdet.data.formats.recognition import recognise
 from hogdet.errors import HogdetError
 from hogdet.learning.engine.settings import given_keys
 from hogdet.runtime import ranks
@@ -75,8 +73,5 @@ def _dataset(config: DictConfig) -> dict[str, Any]:
     given = given_keys(overrides.typed())
     if arguments["format"] != "synthetic" or arguments["root"] is None or "dataset" in given:
         return arguments
-    root = dataset_folder(arguments["root"])
-    format = recognise(root, [str(arguments[role]) for role in _SPLITS])
-    log.info("%s is read as dataset=%s", root, format)
     kept = {key: value for key, value in arguments.items() if key in _SPLITS or f"dataset.{key}" in given}
-    return {"format": format, "root": root} | kept
+    return {"root": arguments["root"]} | kept

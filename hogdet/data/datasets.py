@@ -1,4 +1,4 @@
-"""Reading a dataset by the name of its format."""
+"""Reading a dataset from its folder."""
 
 import inspect
 import logging
@@ -8,10 +8,12 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from hogdet.data.formats import FORMATS
 from hogdet.data.formats.entries import UNNAMED
 from hogdet.data.formats.recognition import recognise
+from hogdet.data.formats.registry import FORMATS
 from hogdet.data.formats.text import tidy
+from hogdet.data.layout.tree import Tree
+from hogdet.data.notes import Notes
 from hogdet.data.sample import Sample, Splits
 from hogdet.data.splits import Choice, read_splits
 from hogdet.data.synthetic.synthetic import synthetic_splits
@@ -25,7 +27,7 @@ log = logging.getLogger(__name__)
 
 @host_by_default
 def read_dataset(
-    format: str,
+    format: str | None = None,
     root: str | os.PathLike[str] | None = None,
     train: Choice = None,
     val: Choice = None,
@@ -36,7 +38,7 @@ def read_dataset(
     """Read a dataset's annotations and check its images, which are decoded later, on demand.
 
     Args:
-        format: `synthetic`, or one of `hogdet.data.formats.FORMATS`.
+        format: `synthetic`, or one of `hogdet.data.formats.registry.FORMATS`. By default it is recognised.
         root: The dataset's folder. It is never written to.
         train, val, test: A split's name, or its file (below `root` or the working directory). None takes
             the format's usual split, and False skips it. `val` and `test` may also be a fraction, which
@@ -56,18 +58,36 @@ def read_dataset(
             raise HogdetError(f"root={root}: synthetic scenes are generated, not read. Name the folder's format.")
         _check_options(format, synthetic_splits, options)
         return synthetic_splits(train, val, test, seed, **options)
-    if format not in FORMATS:
-        raise HogdetError(f"Unknown dataset format {format!r}. Choose from synthetic, {', '.join(FORMATS)}.")
+    if format is not None and format not in FORMATS:
+        advice = "For a folder, use root=" if os.path.isdir(format) else f"Choose from synthetic, {', '.join(FORMATS)}"
+        raise HogdetError(f"Unknown dataset format {format!r}. {advice}.")
+    return _read_folder(format, root, train, val, test, seed, options)
+
+
+def _read_folder(
+    format: str | None,
+    root: str | os.PathLike[str] | None,
+    train: Choice,
+    val: Choice,
+    test: Choice,
+    seed: int,
+    options: dict[str, Any],
+    make_test: bool = True,
+) -> Splits:
+    tree, notes = Tree(dataset_folder(root)), Notes()
+    format = format or recognise(tree, [str(choice) for choice in (train, val, test) if choice], notes)
     _check_options(format, FORMATS[format], options)
-    dataset = FORMATS[format](dataset_folder(root), **options)
-    samples = read_splits(dataset, train, val, test, seed)
+    dataset = FORMATS[format](tree, **options)
+    dataset.notes.extend(notes)
+    samples = read_splits(dataset, train, val, test, seed, make_test)
     if (label := tidy(str(options.get("label") or UNNAMED))) != UNNAMED and train is not False:
         labels = {name for split in samples for sample in split for name in sample.labels}
         if label not in labels:
             raise HogdetError(f"label={label} has no effect: it is for boxes without a class, and there are none.")
-    return Splits(dataset.root.name, *samples, dataset.notes.lines(), dataset.category_ids)
+    return Splits(dataset.root.name, *samples, dataset.notes.lines(), dataset.category_ids, format)
 
 
+@host_by_default
 def training_samples(dataset: Any, names: Sequence[str] | None = None) -> list[Sample]:
     """The samples of anything that `from_torch` takes, or those of a dataset's folder that may be trained on.
 
@@ -76,8 +96,7 @@ def training_samples(dataset: Any, names: Sequence[str] | None = None) -> list[S
     if isinstance(dataset, str | os.PathLike):
         if names is not None:
             raise HogdetError("names= has no effect: a folder's annotations name their own classes.")
-        root = dataset_folder(dataset)
-        splits = read_dataset(recognise(root), root, test=0)
+        splits = _read_folder(None, dataset, None, None, None, 0, {}, make_test=False)
         log.info("%s: %d training images", splits.name, len(splits.train))
         for note in splits.notes:
             log.info("  %s", note)

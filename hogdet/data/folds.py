@@ -66,7 +66,8 @@ def held_out(
     for unit in units:
         if len(held) + len(unit) / 2 <= wanted and len(held) + len(unit) < len(names):
             held += unit
-    return sorted(held or min(units, key=len)), []
+    smallest = min(units, key=len)
+    return sorted(held or smallest), []
 
 
 def _units(numbers: Sequence[int], groups: Sequence[Hashable | None]) -> list[list[int]]:

@@ -1,7 +1,6 @@
 """What the names of files and folders say: which split, which photo, which frame."""
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 
 SPLIT_WORDS = {
@@ -42,6 +41,11 @@ def role_of(path: str) -> str:
     return ""
 
 
+def is_backgrounds(name: str) -> bool:
+    """Whether a folder or list is named as one of images without objects."""
+    return any(re.fullmatch(r"bg|negs?|negativ\w*|backgrounds?", word) for word in words(name))
+
+
 def original_name(stem: str) -> str:
     """The name of the photo that an augmented copy was made from, in lower case."""
     name = _AUGMENTOR.sub(r"\1", _ROBOFLOW.sub("", stem.lower()))
@@ -51,6 +55,6 @@ def original_name(stem: str) -> str:
     return shorter if re.search(r"\d", shorter) or not re.search(r"\d", name) or numbers_the_copy else name
 
 
-def natural(name: str) -> Sequence[str]:
+def natural(name: str) -> list[str]:
     """A key that sorts frame9 before frame10."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

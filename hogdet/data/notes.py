@@ -10,15 +10,24 @@ class Notes:
     def __init__(self) -> None:
         self._statements: list[str] = []
         self._files: defaultdict[str, list[str]] = defaultdict(list)
+        self._reasons: dict[str, str] = {}
 
     def say(self, statement: str) -> None:
         self._statements.append(statement)
 
-    def count(self, kind: str, file: Path) -> None:
+    def count(self, kind: str, file: Path, reason: str = "") -> None:
+        """The first `reason` of each kind is shown as an example."""
+        if reason:
+            self._reasons.setdefault(kind, f". The first is {reason}")
         self._files[kind].append(file.name)
 
+    def extend(self, other: "Notes") -> None:
+        self._statements += other.lines()
+
     def lines(self) -> list[str]:
-        counts = [f"{kind}: {len(files)} ({some(files)})" for kind, files in self._files.items()]
+        counts = [
+            f"{kind}: {len(files)} ({some(files)}){self._reasons.get(kind, '')}" for kind, files in self._files.items()
+        ]
         return [*dict.fromkeys(self._statements), *counts]
 
 

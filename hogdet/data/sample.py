@@ -55,6 +55,7 @@ class Splits:
     Attributes:
         notes: What reading it repaired or assumed, a line each.
         category_ids: COCO's id for each class name. Where splits disagree, the last one read decides.
+        format: The name of the format that it was read as.
     """
 
     name: str
@@ -63,3 +64,4 @@ class Splits:
     test: list[Sample]
     notes: list[str] = field(default_factory=list)
     category_ids: CategoryIds = field(default_factory=dict)
+    format: str = "synthetic"

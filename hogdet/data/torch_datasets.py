@@ -11,7 +11,8 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import IterableDataset, Subset
 
-from hogdet.data.formats.entries import make_sample, merged, repaired
+from hogdet.data.formats.entries import make_sample
+from hogdet.data.formats.repairs import merged, repaired
 from hogdet.data.formats.text import tidy
 from hogdet.data.media.images import Header, from_pillow
 from hogdet.data.notes import Notes

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -20,6 +21,11 @@ class Folder:
         for name in names:
             Image.new("RGB", size, "teal").save(self._path(name), **options)
 
+    def photo(self, name, seed, shift=0):
+        """Blotches that are particular to the seed, as a camera that has moved by `shift` pixels sees them."""
+        blotches = Image.fromarray(np.random.default_rng(seed).integers(0, 256, (8, 20, 3), dtype=np.uint8))
+        blotches.resize((200, 80), Image.Resampling.BICUBIC).crop((shift, 0, shift + 100, 80)).save(self._path(name))
+
     def write(self, name, content, encoding="utf-8"):
         text = content if isinstance(content, str) else json.dumps(content)
         self._path(name).write_bytes(text.encode(encoding))
@@ -34,6 +40,12 @@ class Folder:
 
     def read(self, format, **options):
         return read_dataset(format, self.root, **options)
+
+    def paths(self, format=None, **options):
+        """The images of each split, from the root."""
+        splits = self.read(format, **options)
+        roles = splits.train, splits.val, splits.test
+        return [sorted(sample.path.relative_to(self.root).as_posix() for sample in role) for role in roles]
 
     def boxes(self, format, split="train", **options):
         """`{name: [(label, x0, y0, x1, y1)]}`"""

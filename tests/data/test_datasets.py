@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from hogdet.data import read_dataset, select_classes
-from hogdet.data.formats import FORMATS
+from hogdet.data.formats.registry import FORMATS
 from hogdet.data.synthetic.synthetic import synthetic_splits
 from hogdet.errors import HogdetError
 
@@ -77,10 +77,10 @@ def test_skipping_a_split_leaves_the_others_alone(undivided):
     assert (names(no_test.train), no_test.test) == (names(full.train), [])
 
 
-def test_overlapping_splits_are_reported(undivided):
+def test_images_in_both_splits_do_not_train(undivided):
     undivided.write("few.txt", "1\n2")
     notes = undivided.read("voc", train="all", test="few.txt").notes
-    assert notes == ["Images in both train and test, which inflates AP: 2 (1.jpg, 2.jpg)"]
+    assert notes == ["Images in both train and test, left out of train: 2 (1.jpg, 2.jpg)"]
 
 
 def test_default_training_images_exclude_a_named_test_list(undivided):

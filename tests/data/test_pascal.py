@@ -110,8 +110,8 @@ def test_voc_test_list_whose_annotations_are_withheld(devkit):
     devkit.write("VOCdevkit/VOC2007/ImageSets/Main/test.txt", "secret")
     assert devkit.read("voc").test == []
     devkit.write("VOCdevkit/VOC2007/ImageSets/Main/test.txt", "c\nlost")
-    with pytest.raises(HogdetError, match=r"test\.txt:2: no lost\.xml"):
-        devkit.read("voc")
+    splits = devkit.read("voc")
+    assert len(splits.test) == 1 and "test.txt:2: no image 'lost'" in splits.notes[0]
 
 
 def test_voc_root_above_two_years(devkit):

@@ -4,6 +4,7 @@ import torch
 from hogdet.data import read_dataset, read_image, select_classes
 from hogdet.data.formats.idl import Idl
 from hogdet.data.formats.pascal_txt import PascalText
+from hogdet.data.layout.tree import Tree
 from hogdet.data.media.images import read_header
 from hogdet.errors import HogdetError
 
@@ -44,7 +45,9 @@ def test_coco(real_data):
 def test_voc2006(real_data, folder):
     files = sorted((real_data / "voc2006-annotations").iterdir())
     folder.images(*(f"{file.stem}.png" for file in files))
-    entries = [PascalText(folder.root).parse(file, [folder.root]) for file in files]
+    for file in files:
+        (folder.root / file.name).write_bytes(file.read_bytes())
+    entries = PascalText(Tree(folder.root)).read(folder.root)
     assert {box.label for e in entries for box in e.boxes} == {
         "bicycle",
         "bus",
@@ -60,7 +63,7 @@ def test_voc2006(real_data, folder):
 def test_ethz(real_data, folder):
     file = real_data / "ethz" / "bahnhof-annot.idl"
     folder.images(*(f"left/image_{index:08}_0.png" for index in range(1, 1000)), size=(1, 1))
-    entries = Idl(folder.root).read(file)
+    entries = Idl(Tree(folder.root)).read(file)
     assert (len(entries), sum(len(entry.boxes) for entry in entries)) == (999, file.read_text().count("("))
 
 

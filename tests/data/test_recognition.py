@@ -2,6 +2,8 @@ import pytest
 
 from hogdet.data import read_dataset
 from hogdet.data.formats.recognition import recognise
+from hogdet.data.layout.tree import Tree
+from hogdet.data.notes import Notes
 from hogdet.errors import HogdetError
 
 VOC, YOLO = "<annotation></annotation>", "0 0.5 0.5 0.2 0.2"
@@ -16,33 +18,52 @@ COCO = '{"images": [], "annotations": [], "categories": []}'
         ("voc", {"train/a.xml": VOC, "test/b.xml": VOC, "notes.json": "{}"}),
         ("coco", {"annotations/instances_train.json": COCO}),
         ("coco", {"train/_annotations.coco.json": COCO, "README.txt": "Exported"}),
-        ("yolo", {"data.yaml": "names: [a]"}),
         ("yolo", {"labels/train/a.txt": YOLO, "images/train/a.png": ""}),
         ("yolo", {"a.txt": YOLO}),
-        ("csv", {"train.csv": ""}),
+        ("yolo", {"data.yaml": "names: [a]"}),
+        ("csv", {"train.csv": "file,x,y,w,h"}),
         ("imglab", {"training.xml": "<?xml version='1.0'?><dataset></dataset>"}),
         ("inria", {"INRIA/Train/annotations/a.txt": "# PASCAL Annotation", "INRIA/Train/pos/a.png": ""}),
         ("pascal_txt", {"Annotation/a.txt": "# Compatible with PASCAL Annotation Version 1.00"}),
-        ("idl", {"a.idl": ""}),
+        ("idl", {"a.idl": '"a.png";'}),
         ("crops", {"train/pos/a.png": "", "test.csv": ""}),
     ],
 )
 def test_plain_layouts_are_recognised(folder, format, files):
     for name, content in files.items():
         folder.write(name, content)
-    assert recognise(folder.root) == format
+    assert recognise(Tree(folder.root), [], Notes()) == format
 
 
-def test_other_folders_are_refused_with_what_to_type(folder):
-    folder.images("pos/a.jpg")
-    folder.write("info.dat", "pos/a.jpg 1 5 5 20 20")
-    with pytest.raises(HogdetError, match=r"no annotations.*dataset=voc, dataset=coco"):
-        recognise(folder.root)
-    folder.write("a.xml", VOC)
+def test_a_home_made_format_is_shown_the_shortest_way_in(folder):
+    folder.images("a_test.jpg")
+    folder.write("a.txt", "466 441 493 470 3")
+    with pytest.raises(HogdetError, match=r"1 images, 1 \.txt.*'466 441.*filename,class,xmin.*dataset=voc"):
+        folder.read(None)
+
+
+def test_of_two_formats_one_is_taken_only_if_they_agree(folder):
+    folder.images("a.jpg")
+    folder.voc("a.xml", ("cat", 41, 33, 60, 48))
     folder.write("a.txt", YOLO)
-    with pytest.raises(HogdetError, match=r"one of dataset=voc, dataset=yolo\."):
-        recognise(folder.root)
-    assert recognise(folder.root, ["elsewhere/a.csv"]) == "csv"
+    assert folder.read(None).notes[:2] == ["The same labels are there as yolo (a.txt).", "Read as dataset=voc."]
+    folder.voc("a.xml", ("cat", 1, 1, 20, 20))
+    with pytest.raises(HogdetError, match=r"voc \(a\.xml\) and yolo \(a\.txt\).*one of dataset=voc, dataset=yolo\."):
+        folder.read(None)
+    folder.write("elsewhere/b.csv", "file,x,y,w,h\na.jpg,5,5,9,9")
+    assert folder.read(None, train="elsewhere/b.csv").format == "csv"
+    folder.write("a.txt", f"{YOLO} 0.8")
+    (folder.root / "elsewhere/b.csv").unlink()
+    assert folder.read(None).format == "voc"
+
+
+def test_the_format_that_has_a_test_split_is_preferred(folder):
+    for name, split in (("a", "train"), ("b", "test")):
+        folder.images(f"images/{name}.jpg")
+        folder.voc(f"annotations/{name}.xml", ("cat", 11, 21, 30, 40))
+        folder.write(f"data/{split}_labels.csv", f"filename,class,xmin,ymin,xmax,ymax\n{name}.jpg,cat,11,21,30,40")
+    splits = folder.read(None)
+    assert (splits.format, len(splits.train), len(splits.test)) == ("csv", 1, 1)
 
 
 @pytest.mark.parametrize(

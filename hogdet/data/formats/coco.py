@@ -1,56 +1,96 @@
 """COCO JSON, in the official layout or as labelling tools export it."""
 
-import json
-from collections.abc import Mapping
+import re
 from pathlib import Path
 from typing import Any
 
-from hogdet.data.formats.base import Format
+from hogdet.data.formats.documents import DocumentFormat
 from hogdet.data.formats.entries import Box, Entry
-from hogdet.data.formats.files import list_files
-from hogdet.data.formats.text import declared_size, flag, number, tidy
+from hogdet.data.formats.meanings import settle_corner_and_size
+from hogdet.data.formats.shapes import centred, empty, polygon, rectangle, scaled
+from hogdet.data.formats.text import (
+    Record,
+    declared_size,
+    first,
+    flag,
+    is_background,
+    is_prediction,
+    items,
+    number,
+    read_json,
+    record,
+    tidy,
+)
+from hogdet.data.layout.tree import Tree
 from hogdet.data.sample import CategoryIds
 from hogdet.errors import HogdetError
-from hogdet.storage import read_text
 
 _OTHER_TASKS = ("captions_", "image_info_", "panoptic_", "person_keypoints_", "stuff_")
+_BOX_MODES = "XYXY_ABS", "XYWH_ABS", "XYXY_REL", "XYWH_REL", "XYWHA_ABS"  # detectron2's, by their numbers
 
 
-class Coco(Format):
-    def splits(self) -> dict[str, Path]:
-        files = list_files(self.root, {".json"}, depth=1)
-        return self.by_name(file for file in files if not file.name.startswith(_OTHER_TASKS))
+class Coco(DocumentFormat):
+    suffixes = (".json",)
 
-    def read(self, split: Path) -> list[Entry]:
-        document = _read_json(split)
-        names, category_ids = _categories(document, split)
+    @staticmethod
+    def looks_right(data: bytes) -> object:
+        sections = b'"images"' in data or b'"annotations"' in data
+        return data.startswith(b"{") and sections and (b'"categories"' in data or b'"category_id"' in data)
+
+    @classmethod
+    def found_in(cls, tree: Tree) -> list[Path]:
+        files = super().found_in(tree)
+        return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
+
+    def parse(self, file: Path) -> list[Entry]:
+        document = read_json(file)
+        names, category_ids = _categories(document, file)
         self.category_ids |= category_ids
 
         entries = {}
-        folders = self.image_folders(split, split.stem.removeprefix("instances_"))
-        for where, image in _records(document, "images", split):
+        for where, image in _records(document, "images", file):
             if (key := _key(image, "id", where)) in entries:
                 raise HogdetError(f"{where}: image id {key} is used twice. Give each image its own.")
-            path = self.images.find([_key(image, "file_name", where)], folders, where)
-            size = declared_size(image.get("height"), image.get("width"))
-            entries[key] = Entry(path, declared_size=size, id=image["id"], category_ids=category_ids)
-
-        for where, annotation in _records(document, "annotations", split):
-            image_id, category_id = (
-                _key(annotation, "image_id", where),
-                _key(annotation, "category_id", where),
+            video = first(image, "video_id", "seq_id", "sequence_id")
+            entries[key] = Entry(
+                declared_size=declared_size(image.get("height"), image.get("width")),
+                id=image["id"],
+                category_ids=category_ids,
+                written=str(first(image, "file_name", "filename", "path", "coco_url") or ""),
+                where=where,
+                subset=str(first(image, "split", "subset") or ""),
+                clip=None if video is None else f"{file}/{video}",
             )
-            if image_id not in entries:
-                raise HogdetError(f"{where}: image_id {image_id} is not in 'images'. Add it, or remove this.")
-            if category_id not in names:
-                raise HogdetError(f"{where}: category_id {category_id} is not in 'categories'. Add it.")
-            entries[image_id].boxes.append(coco_box(annotation, names[category_id], where))
+
+        annotations, orphans = _records(document, "annotations", file), []
+        for where, annotation in annotations:
+            if (entry := entries.get(str(annotation.get("image_id")).removesuffix(".0"))) is None:
+                orphans.append(f"{where}: image_id {annotation.get('image_id')} is not in 'images'.")
+                continue
+            with entry.parsing():
+                if (
+                    (bbox := annotation.get("bbox"))
+                    and not annotation.get("segmentation")
+                    and is_background(items(bbox, where))
+                ):
+                    continue
+                if (category_id := _key(annotation, "category_id", where)) not in names:
+                    raise HogdetError(f"{where}: category_id {category_id} is not in 'categories'. Add it.")
+                entry.boxes.append(coco_box(annotation, names[category_id], where, entry.declared_size))
+        if 2 * len(orphans) > len(annotations):
+            raise HogdetError(f"{orphans[0]} Add the images, or remove the {len(orphans)} annotations like this.")
+        for message in orphans:
+            self.notes.count("Annotations of an image that is not listed, left out", file, message)
         return list(entries.values())
+
+    def settle(self, entries: list[Entry], file: Path) -> None:
+        super().settle(entries, file)
+        settle_corner_and_size(entries, file, self.notes)
 
 
 def read_ids(file: Path) -> tuple[list[tuple[str, int | str]], CategoryIds]:
     """Each image's file name and id, and each class's id. The file needs no boxes, and its images need not be here."""
-    document = _read_json(file)
+    document = read_json(file)
     images = []
     for where, image in _records(document, "images", file):
         _key(image, "id", where)
@@ -58,29 +98,62 @@ def read_ids(file: Path) -> tuple[list[tuple[str, int | str]], CategoryIds]:
     return images, _categories(document, file)[1]
 
 
-def coco_box(annotation: Mapping[str, Any], label: str, where: str) -> Box:
+def coco_box(annotation: Record, label: str, where: str, size: tuple[int, int] | None = None) -> Box:
+    """From the `bbox`, or else around the segmentation. `size` is the image's, for fractions."""
     bbox = annotation.get("bbox")
-    if not isinstance(bbox, list | tuple) or len(bbox) != 4:
-        raise HogdetError(f"{where}: expected 'bbox': [x, y, width, height].")
-    x, y, width, height = (number(value, where) for value in bbox)
+    if not bbox or (isinstance(bbox, list | tuple) and (is_background(bbox) or not any(bbox))):
+        box = _around(annotation.get("segmentation"), label, where)
+    else:
+        box = _bbox(annotation, label, where, size)
     ignore, crowd = flag(annotation.get("ignore"), where), flag(annotation.get("iscrowd"), where)
-    return Box(label, x, y, x + width, y + height, ignore, crowd)
+    return Box(*box[:5], ignore, crowd, box.outline, is_prediction(annotation.get("score")))
 
 
-def _read_json(file: Path) -> Any:
+def _bbox(annotation: Record, label: str, where: str, size: tuple[int, int] | None) -> Box:
+    bbox, mode = annotation["bbox"], "XYWH_ABS"
+    if (given := annotation.get("bbox_mode")) is not None:
+        known = dict(zip("01234", _BOX_MODES, strict=True))
+        mode = known.get(str(given)) or re.sub(r"^.*BoxMode\.|:.*", "", str(given)).upper()
+        if mode not in _BOX_MODES or (mode.endswith("REL") and not size):
+            raise HogdetError(f"{where}: bbox_mode {given!r} is unknown, or needs the image's width and height.")
+    if not isinstance(bbox, list | tuple) or len(bbox) != (5 if mode == "XYWHA_ABS" else 4):
+        raise HogdetError(f"{where}: expected 'bbox': [x, y, width, height], or a 'bbox_mode' that explains it.")
+    a, b, c, d, *rest = (number(value, where) for value in bbox)
+    if rest:
+        return centred(label, a, b, c, d, -rest[0])  # detectron2 turns anticlockwise
+    attributes = annotation.get("attributes")
+    angle = attributes.get("rotation") if isinstance(attributes, dict) else None
+    angle = angle or annotation.get("rotation")
+    if not angle and annotation.get("angle"):
+        raise HogdetError(f"{where}: 'angle' has no known unit. Give it as 'rotation', in degrees clockwise.")
+    width, height = (c - a, d - b) if mode.startswith("XYXY") else (c, d)
+    box = rectangle(label, a, b, width, height, number(angle, where) if angle else 0)
+    return scaled(box, size[1], size[0]) if size and mode.endswith("REL") else box
+
+
+def _around(segmentation: object, label: str, where: str) -> Box:
+    if isinstance(segmentation, dict):
+        return _around_mask(segmentation, label, where)
+    parts = items(segmentation, where)
+    values = [value for part in parts for value in (part if isinstance(part, list) else [part])]
+    return polygon(label, [number(value, where) for value in values], where) if values else empty(label)
+
+
+def _around_mask(mask: Record, label: str, where: str) -> Box:
+    from pycocotools import mask as masks
+
     try:
-        return json.loads(read_text(file))
-    except json.JSONDecodeError as error:
-        raise HogdetError(f"{file}:{error.lineno}: not valid JSON ({error.msg}).") from None
-    except (RecursionError, ValueError) as error:
-        raise HogdetError(f"{file}: not usable JSON ({error}).") from None
+        packed = masks.frPyObjects(mask, *mask["size"]) if isinstance(mask["counts"], list) else mask
+        return rectangle(label, *masks.toBbox(packed).tolist())
+    except (KeyError, OverflowError, TypeError, ValueError):
+        raise HogdetError(f"{where}: expected a 'bbox', or a mask with 'size' and 'counts'.") from None
 
 
 def _categories(document: Any, file: Path) -> tuple[dict[str, str], CategoryIds]:
     """The class of each id as text, and the id of each class. Where a name has two ids, one that has boxes counts."""
     categories = _records(document, "categories", file)
-    annotations = _records(document, "annotations", file) if "annotations" in document else []
-    used = {_key(annotation, "category_id", where) for where, annotation in annotations}
+    annotations = items(document.get("annotations"), str(file))
+    used = {str(record(one, str(file)).get("category_id")).removesuffix(".0") for one in annotations}
     names, ids = {}, {}
     for where, category in categories:
         key, name = _key(category, "id", where), tidy(_key(category, "name", where))
@@ -90,16 +163,17 @@ def _categories(document: Any, file: Path) -> tuple[dict[str, str], CategoryIds]
     return names, ids
 
 
-def _records(document: Any, section: str, file: Path) -> list[tuple[str, dict[str, Any]]]:
-    records = document.get(section) if isinstance(document, dict) else None
-    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+def _records(document: Any, section: str, file: Path) -> list[tuple[str, Record]]:
+    found = document.get(section) if isinstance(document, dict) else None
+    if not isinstance(found, list) or not all(isinstance(one, dict) for one in found):
         raise HogdetError(f"{file}: expected a list of objects under {section!r}. Is it a COCO instances file?")
-    return [(f"{file}, {section}[{index}]", record) for index, record in enumerate(records)]
+    name = str(file)
+    return [(f"{name}, {section}[{index}]", one) for index, one in enumerate(found)]
 
 
-def _key(record: dict[str, Any], field: str, where: str) -> str:
+def _key(source: Record, field: str, where: str) -> str:
     """A field as text, so that the ids 7, 7.0 and "7" agree."""
-    value = record.get(field)
+    value = source.get(field)
     if not isinstance(value, int | float | str):
         raise HogdetError(f"{where}: {field!r} is missing, or neither a number nor a string.")
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from hogdet.data.formats.base import Format
+from hogdet.data.formats.base import Format, Split
 from hogdet.data.formats.csv import Csv
 from hogdet.data.formats.entries import UNNAMED, Box, Entry
 from hogdet.data.formats.files import list_files, list_folders, subfolder
+from hogdet.data.layout.tree import Tree
 from hogdet.data.media.images import read_header
 from hogdet.data.notes import some
 from hogdet.errors import HogdetError
@@ -20,16 +21,25 @@ class Crops(Format):
     a mirrored border would be the mark of the class.
     """
 
-    def __init__(self, root: Path, *, label: str | None = None) -> None:
-        super().__init__(root)
-        self.scenes = Csv(root)
+    def __init__(self, tree: Tree, *, label: str | None = None) -> None:
+        super().__init__(tree)
+        self.scenes = Csv(tree)
         self.scenes.notes = self.notes
-        self.tables = self.by_name(list_files(root, {".csv"}))
+        self.tables = {file.stem: file for file in list_files(self.root, {".csv"})}
         self.label = self._class_in_tables() if label is None else str(label)
 
-    def splits(self) -> dict[str, Path]:
+    @classmethod
+    def found_in(cls, tree: Tree) -> list[Path]:
+        """The folders of positives. With a list or labels beside them, they may hold whole scenes."""
+        folders = [found for one in (tree.root, *list_folders(tree.root)) if (found := subfolder(one, *_POSITIVE))]
+        places = [place for folder in folders for place in (folder, folder.parent)]
+        lists = [file for place in places for file in list_files(place, {".dat", ".info", ".lst", ".txt"})]
+        return folders if all(file.stem.lower().startswith(("readme", "licen")) for file in lists) else []
+
+    def find_splits(self) -> dict[str, Split]:
         folders = [("train", self.root), *((folder.name, folder) for folder in list_folders(self.root))]
-        return self.tables | {name: folder for name, folder in folders if subfolder(folder, *_POSITIVE)}
+        paths = self.tables | {name: folder for name, folder in folders if subfolder(folder, *_POSITIVE)}
+        return {name: self.at(path) for name, path in paths.items()}
 
     def read(self, split: Path) -> list[Entry]:
         if not split.is_dir():
@@ -48,7 +58,7 @@ class Crops(Format):
 
     def _class_in_tables(self) -> str:
         try:
-            entries = [entry for file in self.tables.values() for entry in Csv(self.root).read(file)]
+            entries = [entry for file in self.tables.values() for entry in Csv(self.tree).read(file)]
         except HogdetError:  # reported if the table is read as a split
             return UNNAMED
         labels = _labels(entries)
@@ -66,7 +76,10 @@ class Crops(Format):
 
 
 def _margin(crop: Path) -> int:
-    return min(read_header(crop).size) // 2
+    try:
+        return min(read_header(crop).size) // 2
+    except HogdetError:  # counted when the image is checked
+        return 0
 
 
 def _labels(entries: list[Entry]) -> list[str]:

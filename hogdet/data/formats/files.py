@@ -1,9 +1,9 @@
-"""Listing folders, and finding the image that an annotation means."""
+"""Listing folders, and the names of image files."""
 
 import os
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from hogdet.data.formats.text import tidy
 from hogdet.data.notes import some
@@ -13,13 +13,14 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".gif", ".webp", ".avif", ".tif", ".tiff"}
     | {".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm"}
     | {".bmp", ".dib", ".pcx", ".qoi", ".ras", ".sgi", ".tga"}
+    | {".jif", ".dds", ".blp", ".dcx", ".im", ".msp", ".pxr", ".xbm", ".xpm", ".bw", ".rgb", ".rgba"}
+    | {".icb", ".vda", ".vst"}
 )
 # Pictures that Pillow cannot decode, or of which it gives a preview or a guess. They are reported, and not read.
 OTHER_PICTURE_SUFFIXES = frozenset(
     {".heic", ".heif", ".hif", ".jxl", ".exr", ".hdr", ".dcm", ".fit", ".fits", ".psd", ".xcf", ".svg", ".eps", ".ico"}
     | {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw"}
 )
-IMAGE_FOLDERS = ("JPEGImages", "PNGImages", "images")
 
 
 def list_files(folder: Path, suffixes: Collection[str], depth: int = 0) -> list[Path]:
@@ -75,35 +76,5 @@ def _names(folder: Path, folders: bool = False) -> list[str]:
 
 def stem_key(name: str) -> str:
     """What the spellings of one image's name share. Only an image suffix is cut, as names hold dots."""
-    stem, suffix = os.path.splitext(name)
-    return tidy(stem if suffix.lower() in IMAGE_SUFFIXES else name).casefold()
-
-
-class ImageFinder:
-    """Finds images whose names were written on another machine, or before they were converted."""
-
-    def __init__(self) -> None:
-        self._listings: dict[Path, dict[str, list[Path]]] = {}
-
-    def find(self, names: Sequence[str], folders: Sequence[Path], where: str) -> Path:
-        """The first of `names` that is in one of `folders`, dropping leading folders from it as needed."""
-        for name in names:
-            *parents, base = name.strip().replace("\\", "/").split("/")
-            for start in range(len(parents) + 1):
-                prefix = "".join(f"{parent}/" for parent in parents[start:])
-                for folder in folders:
-                    if found := self._look(folder / prefix if prefix else folder, base, where):
-                        return found
-        places = some([str(folder) for folder in folders if os.path.isdir(folder)])
-        raise HogdetError(f"{where}: no image {names[0]!r} in {places}. Check root, or remove the entry.")
-
-    def _look(self, folder: Path, name: str, where: str) -> Path | None:
-        if folder not in self._listings:
-            self._listings[folder] = defaultdict(list)
-            for file in list_files(Path(os.path.normpath(folder)), IMAGE_SUFFIXES):
-                self._listings[folder][stem_key(file.name)].append(file)
-        found = self._listings[folder].get(stem_key(name), [])
-        found = [file for file in found if tidy(file.name) == tidy(name)] or found
-        if len(found) > 1:
-            raise HogdetError(f"{where}: the image could be {found[0]} or {found[1]}. Remove one of them.")
-        return found[0] if found else None
+    stem, dot, suffix = name.rpartition(".")
+    return tidy(unquote(stem if f"{dot}{suffix.lower()}" in IMAGE_SUFFIXES else name)).casefold()

@@ -3,35 +3,38 @@
 import re
 from pathlib import Path
 
-from hogdet.data.formats.base import Format
+from hogdet.data.formats.documents import DocumentFormat
 from hogdet.data.formats.entries import UNNAMED, Box, Entry
-from hogdet.data.formats.files import list_files
 from hogdet.data.formats.text import number, read_lines
+from hogdet.data.layout.tree import Tree
 from hogdet.errors import HogdetError
 
 _RECORD = re.compile(r'"([^"]+)"\s*:?(.*)')
 _BOX = re.compile(r"\(([^,()]*),([^,()]*),([^,()]*),([^,()]*)\)(?:\s*:\s*[-+.\deE]+)?(?:/-?\d+)?")
 
 
-class Idl(Format):
+class Idl(DocumentFormat):
     """`label` is the class of every box. Frames that a file does not list are not used."""
 
-    def __init__(self, root: Path, *, label: str = UNNAMED) -> None:
-        super().__init__(root)
+    suffixes = (".idl",)
+
+    def __init__(self, tree: Tree, *, label: str = UNNAMED) -> None:
+        super().__init__(tree)
         self.label = str(label)
 
-    def splits(self) -> dict[str, Path]:
-        return self.by_name(list_files(self.root, {".idl"}, depth=1))
+    @staticmethod
+    def looks_right(data: bytes) -> object:
+        return data.startswith(b'"')
 
-    def read(self, split: Path) -> list[Entry]:
-        folders = self.image_folders(split)
+    def parse(self, file: Path) -> list[Entry]:
         entries = []
-        for where, line in read_lines(split):
+        for where, line in read_lines(file):
             record = _RECORD.fullmatch(line)
-            if not record or _BOX.sub("", record[2]).strip(",;. \t"):
-                raise HogdetError(f'{where}: expected "image": (x1, y1, x2, y2), ...;')
-            boxes = [self._box(corners, where) for corners in _BOX.findall(record[2])]
-            entries.append(Entry(self.images.find([record[1]], folders, where), boxes))
+            entries.append(entry := Entry(written=record[1] if record else line, where=where))
+            with entry.parsing():
+                if not record or _BOX.sub("", record[2]).strip(",;. \t"):
+                    raise HogdetError(f'{where}: expected "image": (x1, y1, x2, y2), ...;')
+                entry.boxes = [self._box(corners, where) for corners in _BOX.findall(record[2])]
         return entries
 
     def _box(self, corners: tuple[str, ...], where: str) -> Box:

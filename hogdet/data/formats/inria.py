@@ -2,35 +2,58 @@
 
 from pathlib import Path
 
-from hogdet.data.formats.base import Format
-from hogdet.data.formats.entries import Entry
-from hogdet.data.formats.files import descend, list_files, list_folders
-from hogdet.data.formats.pascal_txt import parse_pascal_text
-from hogdet.data.formats.text import read_lines
+from hogdet.data.formats.base import Format, Split
+from hogdet.data.formats.entries import Entry, Fault
+from hogdet.data.formats.files import descend, list_files, list_folders, subfolder
+from hogdet.data.formats.pascal_txt import PascalText, parse_pascal_text
+from hogdet.data.layout.lists import listed
+from hogdet.data.layout.pairing import NO_IMAGE
+from hogdet.data.layout.tree import Tree
+from hogdet.errors import HogdetError
 
 
 class Inria(Format):
-    def __init__(self, root: Path) -> None:
-        super().__init__(descend(root, "Train", "Test"))
+    def __init__(self, tree: Tree) -> None:
+        root = descend(tree.root, "Train", "Test")
+        super().__init__(tree if root == tree.root else Tree(root))
 
-    def splits(self) -> dict[str, Path]:
-        folders = list_folders(self.root)
-        return {folder.name.lower(): folder for folder in folders if (folder / "annotations").is_dir()}
+    @classmethod
+    def found_in(cls, tree: Tree) -> list[Path]:
+        ends = [("train", "annotations"), ("test", "annotations")]
+        folders = [tree.root / folder for folder in tree.folders if tree.place(folder).steps[-2:] in ends]
+        return PascalText.found_in(tree) if any(subfolder(folder.parent, "pos") for folder in folders) else []
 
-    def read(self, split: Path) -> list[Entry]:
-        if not split.is_dir():
-            return [self._listed(line, where) for where, line in read_lines(split)]
-        positives = [self._positive(file) for file in list_files(split / "annotations", {".txt"})]
-        return positives + [Entry(image) for image in self.list_images(split / "neg")]
+    def find_splits(self) -> dict[str, Split]:
+        return {one.name.lower(): self.at(one) for one in list_folders(self.root) if subfolder(one, "annotations")}
 
-    def _positive(self, annotation: Path) -> Entry:
-        return parse_pascal_text(annotation, [annotation.parent.parent / "pos"], self.images)
+    def read(self, path: Path) -> list[Entry]:
+        if not path.is_dir():
+            return self._read_list(path)
+        files = list_files(subfolder(path, "annotations") or path, {".txt"})
+        negatives = self.list_images(subfolder(path, "neg") or path / "neg")
+        return [self._positive(file) for file in files] + [Entry(image) for image in negatives]
 
-    def _listed(self, line: str, where: str) -> Entry:
+    def _positive(self, file: Path) -> Entry:
+        entry = Entry(file, where=str(file))
+        with entry.parsing():
+            parse_pascal_text(file, entry)
+        try:
+            match = self.finder.find(f"{file.parent.parent.name}/pos/{file.stem}", "")
+        except HogdetError as error:
+            return Entry(file, fault=Fault(NO_IMAGE, f"{file}: {error}"))
+        if match.foreign:
+            return Entry(file, fault=Fault(NO_IMAGE, f"{file}: no image {file.stem!r} in this split's 'pos'."))
+        entry.path = self.tree.path(match.picture)
+        return entry
+
+    def _read_list(self, file: Path) -> list[Entry]:
         """A line of a `.lst` file names an annotation, a positive image or a negative one."""
-        if line.endswith(".txt"):
-            return self._positive(self.root / line)
-        image = self.images.find([line], [self.root], where)
-        if image.parent.name == "pos":
-            return self._positive(image.parent.parent / "annotations" / f"{image.stem}.txt")
-        return Entry(image)
+        entries = []
+        for where, name, picture in listed(file, self.finder):
+            if picture is None:
+                entries.append(Entry(Path(name), fault=Fault(NO_IMAGE, f"{where}: no image {name!r} in {self.root}.")))
+            elif (image := self.tree.path(picture)).parent.name == "pos":
+                entries.append(self._positive(image.parent.parent / "annotations" / f"{image.stem}.txt"))
+            else:
+                entries.append(Entry(image))
+        return entries

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from hogdet.data.formats.entries import Box, Entry
-from hogdet.data.formats.files import ImageFinder
 from hogdet.data.formats.per_image import PerImageFormat
-from hogdet.data.formats.text import declared_size, number, read_lines
+from hogdet.data.formats.text import declared_size, number
 from hogdet.errors import HogdetError
+from hogdet.storage import decoded, read_bytes
 
 _PAIR = r"\(([^,()]*),([^,()]*)\)"
 _BOX = re.compile(rf'Bounding box for object[^"]*"([^"]*)"[^:]*:\s*{_PAIR}\s*-\s*{_PAIR}')
@@ -17,30 +17,34 @@ _FILENAME = re.compile(r'Image filename\s*:\s*"(.*)"')
 
 
 class PascalText(PerImageFormat):
-    suffix = ".txt"
+    suffixes = (".txt",)
 
-    def parse(self, file: Path, folders: list[Path]) -> Entry:
-        return parse_pascal_text(file, folders, self.images)
+    @staticmethod
+    def looks_right(data: bytes) -> object:
+        return b"PASCAL Annotation" in data[:4096] or b"Image filename" in data[:4096]
+
+    def parse(self, file: Path, entry: Entry) -> None:
+        parse_pascal_text(file, entry)
 
 
-def parse_pascal_text(file: Path, folders: list[Path], images: ImageFinder) -> Entry:
-    names, boxes, size, first_pixel = [file.stem], [], None, 1
-    for where, line in read_lines(file):
+def parse_pascal_text(file: Path, entry: Entry) -> None:
+    entry.first_pixel = 1
+    for index, text in enumerate(decoded(read_bytes(file), file, "latin-1").splitlines(), 1):
+        where, line = f"{entry.where}:{index}", text.strip()
         if line.startswith("Bounding box"):
             if not (match := _BOX.match(line)):
                 raise HogdetError(f'{where}: expected "label" ... : (Xmin, Ymin) - (Xmax, Ymax).')
             if not match[1].startswith("PASnull"):
                 x0, y0, x1, y1 = (number(value, where) for value in match.groups()[1:])
-                boxes.append(Box(_class_name(match[1]), x0, y0, x1, y1, "Difficult" in match[1]))
+                entry.boxes.append(Box(_class_name(match[1]), x0, y0, x1, y1, "Difficult" in match[1]))
         elif match := _ORIGIN.match(line):
-            first_pixel = int(match[1])
+            entry.first_pixel = int(match[1])
         elif match := _SIZE.match(line):
-            size = declared_size(match[2], match[1])
+            entry.declared_size = declared_size(match[2], match[1])
         elif match := _FILENAME.match(line):
-            names.append(match[1])
-    if len(names) == 1:
+            entry.written = match[1]
+    if not entry.written:
         raise HogdetError(f"{file}: no 'Image filename' line, so not a PASCAL annotation. Check the format.")
-    return Entry(images.find(names, folders, str(file)), boxes, size, first_pixel)
 
 
 def _class_name(label: str) -> str:

@@ -1,82 +1,160 @@
-"""Telling a dataset's format from its files, where that is plain."""
+"""Telling a dataset's format from its files."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-from hogdet.data.formats import FORMATS
-from hogdet.data.formats.files import list_files, list_folders, subfolder
+from hogdet.data.formats.entries import Entry
+from hogdet.data.formats.files import IMAGE_SUFFIXES
+from hogdet.data.formats.registry import FORMATS
+from hogdet.data.formats.repairs import to_samples
+from hogdet.data.layout.lists import read_configs
+from hogdet.data.layout.tree import Tree, ends
+from hogdet.data.names import role_of
+from hogdet.data.notes import Notes
 from hogdet.errors import HogdetError
 
-_SNIFFED_FILES, _SNIFFED_BYTES = 3, 4096
-_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".json": "coco", ".idl": "idl"}
+_COMPARED_IMAGES = 30
+_MOST = 0.9
+_TOLERANCE = 2  # pixels, as formats differ in their conventions and rounding
 
 
-def recognise(root: Path, named: Iterable[str] = ()) -> str:
-    """The format of the dataset in `root`, of which the user has `named` some splits or annotation files."""
-    named_formats = {_BY_SUFFIX.get(Path(name).suffix.lower()) for name in named}
-    found = _formats_in(root)
-    if "crops" not in found:  # their scenes are in a CSV file
-        found = [name for name in FORMATS if name in named_formats] or found
-    if len(found) == 1:
-        return found[0]
-    problem = f"could hold {' or '.join(found)} annotations" if found else "holds no annotations that are recognised"
-    choices = ", ".join(f"dataset={name}" for name in found or FORMATS)
-    raise HogdetError(f"{root} {problem}. Name the format with one of {choices}.")
+class _Reading(NamedTuple):
+    """What one format finds: the entries of each image that has boxes, and whether it has splits of its own."""
+
+    images: dict[Path, list[Entry]]
+    divided: bool
 
 
-def _formats_in(root: Path) -> list[str]:
-    near = [root, *list_folders(root)]
-    below = [child for folder in near[1:] for child in list_folders(folder)]
-    annotated = [child for folder in near + below if (child := subfolder(folder, "Annotations", "Annotation"))]
-    if any(folder.parent.name.lower() in ("train", "test") and subfolder(folder.parent, "pos") for folder in annotated):
-        return ["inria"]
-    folders = near + annotated
-    xml, text = _beginnings(folders, ".xml"), _beginnings(folders, ".txt")
-    evidence = {
-        "voc": any(b"<annotation" in data and b"<annotations" not in data for data in xml),
-        "coco": any(map(_is_coco, list_files(root, {".json"}, depth=1))),
-        "yolo": _is_yolo(root, near),
-        "imglab": any(b"<dataset" in data for data in xml),
-        "pascal_txt": any(b"PASCAL Annotation" in data for data in text),
-        "idl": list_files(root, {".idl"}, depth=1),
-        "crops": _is_crops(near),
+def recognise(tree: Tree, named: Iterable[str], notes: Notes) -> str:
+    """The format of a dataset, of which the user has `named` some splits or annotation files. It is noted."""
+    found = {name: files for name, format in FORMATS.items() if (files := format.found_in(tree))}
+    if "inria" in found:
+        found = {"inria": found["inria"]}
+    elif "crops" in found and found.keys() <= {"crops", "csv"} and not _labels_crops(tree, found):
+        found = {"crops": found["crops"]}  # their scenes are in a CSV file
+    else:
+        found.pop("crops", None)
+        found = _of_named_files(tree, named) or found
+    if not found and any("names" in config for config in read_configs(tree).values()):
+        found = {"yolo": []}  # its folders are elsewhere, or its rows are at fault
+    if not found:
+        raise HogdetError(_nothing_found(tree))
+    name = next(iter(found)) if len(found) == 1 else _choose(tree, found, notes)
+    notes.say(f"Read as dataset={name}.")
+    return name
+
+
+def _of_named_files(tree: Tree, named: Iterable[str]) -> dict[str, list[Path]]:
+    files = [path for name in named for path in (tree.root / name, Path(name).expanduser()) if path.is_file()]
+    return {
+        name: [file]
+        for name, format in FORMATS.items()
+        for file in files
+        if format.holds_subsets and file.suffix.lower() in format.suffixes and format.looks_right(ends(file))
     }
-    found = [name for name, present in evidence.items() if present]
-    # A table beside annotations of another format is usually made from them.
-    return found or (["csv"] if list_files(root, {".csv", ".tsv"}, depth=1) else [])
 
 
-def _beginnings(folders: list[Path], suffix: str) -> list[bytes]:
-    """How the first few files with this suffix in each folder begin."""
-    beginnings = []
-    for folder in folders:
-        for path in list_files(folder, {suffix})[:_SNIFFED_FILES]:
-            with path.open("rb") as file:
-                beginnings.append(file.read(_SNIFFED_BYTES))
-    return beginnings
+def _labels_crops(tree: Tree, found: dict[str, list[Path]]) -> bool:
+    """Whether a table has boxes in the folder of positives, which then holds scenes."""
+    try:
+        images = _read(tree, "csv").images if "csv" in found else {}
+    except HogdetError:
+        return False
+    return any(image.is_relative_to(folder) for image in images for folder in found["crops"])
 
 
-def _is_coco(path: Path) -> bool:
-    data = path.read_bytes()
-    return all(key in data for key in (b'"images"', b'"annotations"', b'"categories"'))
+def _choose(tree: Tree, found: dict[str, list[Path]], notes: Notes) -> str:
+    """Of formats that agree, one that covers the images, and preferably one that has its own test split."""
+    readings, errors = {}, {}
+    for name in found:
+        try:
+            readings[name] = _read(tree, name)
+        except HogdetError as error:
+            errors[name] = error
+    readings = {name: reading for name, reading in readings.items() if reading.images}
+    labelled = {name: reading for name, reading in readings.items() if not _is_predicted(reading)}
+    readings = labelled or readings
+    if not readings:
+        return next(iter(errors or found))
+    widest = max(len(reading.images) for reading in readings.values())
+    wide = [name for name, reading in readings.items() if len(reading.images) >= _MOST * widest]
+    best = max(wide, key=lambda name: readings[name].divided)
+
+    def example(name: str) -> str:
+        return f"{name} ({found[name][0].relative_to(tree.root).as_posix()})"
+
+    others = [name for name in readings if name != best]
+    slight = [name for name in others if len(readings[name].images) <= (1 - _MOST) * widest]
+    if rivals := [name for name in others if name not in slight and not _agree(readings[best], readings[name])]:
+        choices = ", ".join(f"dataset={name}" for name in (best, *rivals))
+        seen = " and ".join(map(example, (best, *rivals)))
+        raise HogdetError(f"{tree.root} holds different labels as {seen}. Name the format with one of {choices}.")
+    for name in found:
+        if name in errors:
+            notes.say(f"Passed over {example(name)}, which cannot be read: {errors[name]}")
+        elif name in others and name not in slight:
+            notes.say(f"The same labels are there as {example(name)}.")
+        elif name != best:
+            notes.say(f"Passed over {example(name)}, which holds predictions or few labels.")
+    return best
 
 
-def _is_crops(near: list[Path]) -> bool:
-    """With a list beside it, as for OpenCV's trainer, `pos` may hold whole scenes."""
-    positives = [found for folder in near if (found := subfolder(folder, "pos", "positive", "positives"))]
-    places = [place for folder in positives for place in (folder, folder.parent)]
-    lists = [file for place in places for file in list_files(place, {".dat", ".info", ".lst", ".txt"})]
-    return bool(positives) and all(file.stem.lower().startswith(("readme", "licen")) for file in lists)
+def _read(tree: Tree, name: str) -> _Reading:
+    dataset = FORMATS[name](tree)
+    splits = dataset.splits
+    whole = [splits["all"]] if "all" in splits and not dataset.holds_subsets else list(dict.fromkeys(splits.values()))
+    images: dict[Path, list[Entry]] = {}
+    for split in whole:
+        some: dict[Path, list[Entry]] = defaultdict(list)
+        for entry in split.entries:
+            some[entry.path] += [entry] * bool(entry.boxes)
+        images |= {path: entries for path, entries in some.items() if entries}
+    roles = {*map(role_of, splits), *(role_of(entry.subset) for some in images.values() for entry in some)}
+    return _Reading(images, "train" in roles and bool(roles & {"val", "test"}))
 
 
-def _is_yolo(root: Path, near: list[Path]) -> bool:
-    names = {path.name for path in list_files(root, {".yaml", ".yml"})}
-    if names & {"data.yaml", "data.yml", "dataset.yaml", "dataset.yml"}:
+def _is_predicted(reading: _Reading) -> bool:
+    scored = [box.predicted for entries in reading.images.values() for entry in entries for box in entry.boxes]
+    return 2 * sum(scored) > len(scored)
+
+
+def _agree(chosen: _Reading, other: _Reading) -> bool:
+    """Whether nearly all of the other's images are the chosen one's too, with the same boxes. Copies go by name."""
+    by_name = {path.name: path for path in chosen.images}
+    twins = {path: path if path in chosen.images else by_name.get(path.name) for path in other.images}
+    shared = [(twin, path) for path, twin in twins.items() if twin]
+    if len(shared) < _MOST * len(twins):
+        return False
+    compared = shared[:: max(len(shared) // _COMPARED_IMAGES, 1)]
+    same = sum(_same_boxes(chosen.images[twin], other.images[path]) for twin, path in compared)
+    return same >= _MOST * len(compared)
+
+
+def _same_boxes(first: list[Entry], second: list[Entry]) -> bool:
+    try:
+        ones, others = (to_samples(entries, Notes())[0].boxes for entries in (first, second))
+    except HogdetError:  # the image is at fault
         return True
-    labels = [folder for place in near if (folder := subfolder(place, "labels"))]
-    rows = _beginnings([*near, *labels, *(child for folder in labels for child in list_folders(folder))], ".txt")
-    return any(_is_yolo_row(data.partition(b"\n")[0].split()) for data in rows)
+    if not len(ones) or not len(others):
+        return len(ones) == len(others)
+    near = (ones[:, None] - others).abs().amax(2) <= _TOLERANCE
+    return bool(near.any(0).all() and near.any(1).all())
 
 
-def _is_yolo_row(cells: list[bytes]) -> bool:
-    return len(cells) >= 5 and cells[0].isdigit() and all(cell.startswith((b"0.", b"1.")) for cell in cells[1:5])
+def _nothing_found(tree: Tree) -> str:
+    suffixes = Counter(Path(name).suffix.lower() for names in tree.folders.values() for name in names)
+    images = sum(suffixes.pop(suffix, 0) for suffix in IMAGE_SUFFIXES)
+    others = "".join(f", {count} {suffix} files" for suffix, count in suffixes.most_common(3) if suffix)
+    texts = [suffix for suffix, _ in suffixes.most_common() if suffix in (".txt", ".csv", ".tsv", ".json", ".xml")]
+    example = ""
+    for file in tree.files(texts[:1])[suffixes[texts[0]] // 2 :][:1] if texts else ():
+        line = ends(file).decode("utf-8", "replace").partition("\n")[0].strip()
+        example = f" {file.relative_to(tree.root).as_posix()} begins {line[:60]!r}."
+    return (
+        f"{tree.root} holds no annotations that are recognised: it has {images} images{others}.{example} "
+        "The shortest way in is one boxes.csv there, with the header filename,class,xmin,ymin,xmax,ymax and a row "
+        "for each box, in pixels; a split column may say train or test. Or is it a known format? "
+        f"Name the format with one of {', '.join(f'dataset={name}' for name in FORMATS)}."
+    )

@@ -1,33 +1,89 @@
 """PASCAL VOC XML, from the 2007 to 2012 challenges and from labelling tools."""
 
+import math
+import re
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from hogdet.data.formats.entries import Box, Entry
 from hogdet.data.formats.per_image import PerImageFormat
-from hogdet.data.formats.text import declared_size, flag, number, read_xml
+from hogdet.data.formats.shapes import centred, empty, polygon, rectangle
+from hogdet.data.formats.text import declared_size, flag, is_background, is_prediction, number, numbers, read_xml
 from hogdet.errors import HogdetError
 
 CORNERS = "xmin", "ymin", "xmax", "ymax"
 
 
 class Voc(PerImageFormat):
-    suffix = ".xml"
+    suffixes = (".xml",)
 
-    def parse(self, file: Path, folders: list[Path]) -> Entry:
+    @staticmethod
+    def looks_right(data: bytes) -> object:
+        return re.search(rb"(?i)<annotation[\s>/]", data[:4096]) and b"<annotations" not in data
+
+    def parse(self, file: Path, entry: Entry) -> None:
         annotation = read_xml(file)
         if annotation.tag.lower() != "annotation":
             raise HogdetError(f"{file}: holds <{annotation.tag}>, not VOC's <annotation>. Check the format.")
-        objects = enumerate(annotation.findall("object"), 1)
-        boxes = [_box(item, f"{file}, object {index}") for index, item in objects]
-        size = declared_size(annotation.findtext("size/height"), annotation.findtext("size/width"))
-        image = self.images.find([file.stem, annotation.findtext("filename", "")], folders, str(file))
-        return Entry(image, boxes, size, first_pixel=1)
+        entry.written, entry.first_pixel = annotation.findtext("filename", ""), 1
+        size = _texts(annotation.find("size")) or _texts(annotation.find("imagesize"))
+        entry.declared_size = declared_size(size.get("height", size.get("nrows")), size.get("width", size.get("ncols")))
+        for index, item in enumerate(annotation.findall("object") or annotation.findall("objects/object"), 1):
+            entry.boxes += _boxes(item, f"{entry.where}, object {index}")
 
 
-def _box(item: Element, where: str) -> Box:
-    corners = item.find("bndbox")
-    if corners is None:
-        raise HogdetError(f"{where}: no <bndbox>. Add one, or remove the object.")
-    x0, y0, x1, y1 = (number(corners.findtext(tag), f"{where}, <{tag}>") for tag in CORNERS)
-    return Box(item.findtext("name", ""), x0, y0, x1, y1, flag(item.findtext("difficult"), where))
+def _texts(element: Element | None) -> dict[str, str]:
+    return {} if element is None else {child.tag.lower(): (child.text or "").strip() for child in element}
+
+
+def _boxes(item: Element, where: str) -> list[Box]:
+    fields = _texts(item)
+    if flag(fields.get("deleted"), where):
+        return []
+    if "attributes" in fields:  # CVAT's
+        fields |= {one.findtext("name", ""): one.findtext("value", "") for one in item.iterfind("attributes/attribute")}
+    label = item.findtext("name", "")
+    angle = number(fields.get("rotation") or 0, f"{where}, rotation")
+    turned = [_turned(label, _texts(shape), where) for shape in item.findall("robndbox")]
+    boxes = turned or [_bndbox(label, shape, angle, where) for shape in item.findall("bndbox")]
+    boxes = boxes or [_polygon(label, shape, where) for shape in item.findall("polygon")] or [empty(label)]
+    difficult = flag(fields.get("difficult"), where)
+    predicted = is_prediction(fields.get("score", fields.get("confidence")))
+    return (
+        [box._replace(difficult=difficult, predicted=predicted) for box in boxes] if difficult or predicted else boxes
+    )
+
+
+def _bndbox(label: str, shape: Element, angle: float, where: str) -> Box:
+    fields = _texts(shape)
+    if "xmin" not in fields and "x1" in fields:
+        return _polygon(label, shape, where)
+    if not any(fields.values()):
+        return empty(label)
+    if "xmin" in fields and is_background(map(fields.get, CORNERS)):
+        return Box(label, 0, 0, 0, 0)
+    x0, y0, x1, y1 = (number(fields.get(tag), f"{where}, <{tag}>") for tag in CORNERS)
+    if number(fields.get("angle") or 0, where):
+        raise HogdetError(f"{where}: <bndbox> has an <angle> of unknown unit. Give it as a <robndbox>, in radians.")
+    return _one_based(rectangle(label, x0, y0, x1 - x0, y1 - y0, angle)) if angle else Box(label, x0, y0, x1, y1)
+
+
+def _turned(label: str, fields: dict[str, str], where: str) -> Box:
+    """roLabelImg's, whose angle is in radians."""
+    x, y, width, height, angle = numbers(fields, "cx cy w h angle", where)
+    return _one_based(
+        centred(label, x, y, width, height, angle if abs(angle) > 2.001 * math.pi else math.degrees(angle))
+    )
+
+
+def _polygon(label: str, shape: Element, where: str) -> Box:
+    """Of numbered children `<x1>`, `<y1>` and so on, or of points with an `<x>` and a `<y>` each."""
+    fields = _texts(shape)
+    points = [numbers(_texts(point), "x y", where) for point in shape if len(point)]
+    points += [numbers(fields, f"{tag} y{tag[1:]}", where) for tag in fields if re.fullmatch(r"x\d+", tag)]
+    return _one_based(polygon(label, [value for point in points for value in point], where)) if points else empty(label)
+
+
+def _one_based(box: Box) -> Box:
+    """A shape's coordinates are continuous, whereas the entry's corners name pixels from 1."""
+    return box._replace(x0=box.x0 + 1, y0=box.y0 + 1)

@@ -1,149 +1,120 @@
-"""YOLO: a text file of normalised boxes for each image, in the Ultralytics or the Darknet layout."""
+"""YOLO: a text file of normalised boxes for each image, as Ultralytics, Darknet and labelling tools write it."""
 
-import os
+import re
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import yaml
-
-from hogdet.data.formats.base import Format
-from hogdet.data.formats.entries import Box, Entry
-from hogdet.data.formats.files import list_files, list_folders, stem_key
-from hogdet.data.formats.text import number, read_lines
-from hogdet.data.notes import some
+from hogdet.data.formats.base import Split
+from hogdet.data.formats.entries import Entry
+from hogdet.data.formats.kitti import Kitti
+from hogdet.data.formats.meanings import fits
+from hogdet.data.formats.per_image import PerImageFormat
+from hogdet.data.formats.text import is_number, read_lines
+from hogdet.data.formats.yolo_rows import Layout, Row, layout_of_five, layout_of_many, row_box, split_row
+from hogdet.data.layout.class_lists import ClassLists, Names
+from hogdet.data.layout.lists import read_configs
+from hogdet.data.layout.tree import Tree
 from hogdet.errors import HogdetError
-from hogdet.storage import read_text
 
-_LARGEST_FRACTION = 1.5  # boxes overhang a little; anything larger is in pixels
-_SPLIT_LISTS = ("train", "val", "valid", "test")
+_FRACTION = rb"-?([01]([.,]\d*)?|\.\d+|\d(\.\d+)?e-\d+)"
+_ROW = re.compile(
+    rb"(?m)^[ \t]*(\d+(\.0*)?|[^\d\s#.:-][^:\r\n]{0,60}?)(?:[ \t,;]+\d+)?(?=[^\r\n]*\d[.,]\d|[^\r\n]*\.\d)"
+    rb"([ \t,;]+" + _FRACTION + rb"(?![\d.])){4}([ \t,;]+[-\d.e]+)*[ \t,;]*\r?$"
+)
 
 
-class Yolo(Format):
+class Yolo(PerImageFormat):
     """With `missing_is_empty`, an image without a label file is background instead of being left out."""
 
-    def __init__(self, root: Path, *, missing_is_empty: bool = False) -> None:
-        super().__init__(root)
+    suffixes = (".txt",)
+
+    def __init__(self, tree: Tree, *, missing_is_empty: bool = False) -> None:
+        super().__init__(tree)
+        self.configs = read_configs(self.tree)
         self.missing_is_empty = missing_is_empty
-        self.config_file, self.config = _read_config(root)
-        self.names = self._class_names()
-        self._label_files: dict[Path, dict[str, Path]] = {}
-        # A split of data.yaml may span several folders, so it goes by a path like `data.yaml/train`.
-        self._configured = {self.config_file / split: parts for split in _SPLIT_LISTS if (parts := self._parts(split))}
+        outcome = "taken as background" if missing_is_empty else "left out (see missing_is_empty)"
+        self.unlabelled = f"Images without a label file, {outcome}"
+        self._layouts: dict[tuple[str, bool], Layout | HogdetError] = {}
 
-    def splits(self) -> dict[str, Path]:
-        if self._configured:
-            return {split.name: split for split in self._configured}
-        lists = {file.stem: file for file in list_files(self.root, {".txt"}) if file.stem in _SPLIT_LISTS}
-        images = self.root / "images"
-        folders = {folder.name: folder / "images" for folder in list_folders(self.root)}
-        folders |= {folder.name: folder for folder in list_folders(self.root) if folder.name in _SPLIT_LISTS}
-        folders |= {folder.name: folder for folder in list_folders(images) if folder.name in _SPLIT_LISTS}
-        present = {name: folder for name, folder in folders.items() if folder.is_dir()}
-        return present | lists or {"all": images if images.is_dir() else self.root}
+    @staticmethod
+    def looks_right(data: bytes) -> object:
+        lines = [line for line in data[:65536].splitlines()[:6] if line.strip() and not line.startswith(b"#")]
+        rows = (_ROW.match(line) and not re.search(rb"\.(jpe?g|png)", line) for line in lines)
+        return any(rows) and not Kitti.looks_right(data)
 
-    def read(self, split: Path) -> list[Entry]:
-        images = [image for part in self._configured.get(split, [split]) for image in self._images(part)]
-        label_files = {image: self._label_file(image) for image in images}
-        if images and not any(label_files.values()):
+    def find_splits(self) -> dict[str, Split]:
+        if self.tree.pictures and not self.pairs.labels:
+            name = next(iter(self.tree.pictures.values()))[0].name
             raise HogdetError(
-                f"{images[0].parent}: no image has a label file. Put {images[0].stem}.txt and the like "
+                f"{self.root}: no image has a label file. Put {Path(name).stem}.txt and the like "
                 "beside the images, or in a 'labels' folder next to 'images'."
             )
-        entries = []
-        for image, file in label_files.items():
-            if file is None:
-                outcome = "taken as background" if self.missing_is_empty else "left out (see missing_is_empty)"
-                self.notes.count(f"Images without a label file, {outcome}", image)
-                entries += [Entry(image)] * self.missing_is_empty
-                continue
-            boxes = [self._box(line, where) for where, line in read_lines(file) if not line.startswith("#")]
-            if not boxes:
-                self.notes.count("Empty label files, taken as background", file)
-            if file.parent == image.parent:
-                self.notes.count("Label files beside their image", file)
-            entries.append(Entry(image, boxes, relative=True))
-        return entries
+        return super().find_splits()
 
-    def _class_names(self) -> dict[str, str]:
-        names = self.config.get("names")
-        if names is None:
-            files = list_files(self.root, {".names", ".txt"}, depth=2)
-            file = next((file for file in files if file.suffix == ".names" or file.stem == "classes"), None)
-            names = [line for _, line in read_lines(file)] if file else []
-        if not isinstance(names, list | dict):
-            raise HogdetError(f"{self.config_file}: 'names' must be a list, or map indices to names.")
-        pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        return {str(index): str(name) for index, name in pairs}
+    def parse(self, file: Path, entry: Entry) -> None:
+        entry.relative = True
+        folder, rows = self.tree.folder_of(file), _rows(file)
+        names = self._class_lists.names(folder, self.tree.folder_of(entry.path))
+        entry.boxes = [row_box(row, _label(row, names), self._layout(folder, row)) for row in rows]
+        if not rows and entry.path != file:
+            self.notes.count("Empty label files, taken as background", file)
+        if entry.path != file and folder == self.tree.folder_of(entry.path):
+            self.notes.count("Label files beside their image", file)
 
-    def _parts(self, split: str) -> list[Path]:
-        """The folders and lists of a split in data.yaml, whose paths may come from another machine."""
-        value = self.config.get(split) or []
-        bases = [self.root / str(self.config.get("path", "")), self.root]
-        parts = []
-        for name in value if isinstance(value, list) else [value]:
-            steps = str(name).replace("\\", "/").split("/")
-            tails = ["/".join(steps[start:]) for start in range(len(steps))]
-            places = [Path(os.path.normpath(base / tail)) for tail in tails for base in bases]
-            places.sort(key=lambda place: not place.is_relative_to(self.root))
-            # The bare last step would turn a missing `test/images` into all of `images`.
-            places = [place for place in places if len(steps) == 1 or place != self.root / "images"]
-            if found := next(filter(os.path.exists, places), None):
-                parts.append(found)
-            elif split == "train" or parts:
-                raise HogdetError(f"{self.config_file}: {split} names {name!r}, which is not in {self.root}.")
-        return parts
+    def settle(self, entries: list[Entry]) -> None:
+        boxes = [(entry, box) for entry in entries for box in entry.boxes if box.x0 != box.x1 and box.y0 != box.y1]
+        outside = [entry for entry, box in boxes if not fits(box, (1, 1), overhang=0.05)]
+        if 2 * len(outside) > len(boxes) > 2:
+            raise HogdetError(
+                f"{outside[0].where}: most boxes leave their images, so the numbers are probably corners. "
+                "YOLO's are the centre's x and y, the width and the height."
+            )
 
-    def _images(self, part: Path) -> list[Path]:
-        if part.is_dir():
-            return self.list_images(part, depth=3)
-        return [self.images.find([line], [part.parent, self.root], where) for where, line in read_lines(part)]
+    @cached_property
+    def _class_lists(self) -> ClassLists:
+        return ClassLists(self.tree, self.configs)
 
-    def _label_file(self, image: Path) -> Path | None:
-        folder = image.parent
-        if folder not in self._label_files:
-            twins = [
-                parent.with_name("labels") / folder.relative_to(parent)
-                for parent in (folder, *folder.parents)
-                if parent.name.lower() in ("images", "jpegimages")
-            ]
-            files = [file for place in (folder, *twins[:1]) for file in list_files(place, {".txt"})]
-            self._label_files[folder] = {stem_key(file.stem): file for file in files}
-        return self._label_files[folder].get(stem_key(image.name))
+    @cached_property
+    def _by_folder(self) -> dict[str, list[Path]]:
+        files = defaultdict(list)
+        for file in self.files:
+            files[self.tree.folder_of(file)].append(file)
+        return files
 
-    def _box(self, line: str, where: str) -> Box:
-        cells = [cell.strip(",").replace(",", ".") for cell in line.split()]
-        if len(cells) < 5:  # the commas separate the values, and are not decimal
-            cells = line.replace(",", " ").split()
-        if len(cells) == 6 or "kpt_shape" in self.config:  # a confidence or keypoints follow the box
-            cells = cells[:5]
-        if len(cells) < 5 or len(cells) % 2 == 0:
-            raise HogdetError(f"{where}: expected 'class x y width height', or a class and a polygon.")
-        index, *values = (number(cell, where) for cell in cells)
-        if max(map(abs, values)) > _LARGEST_FRACTION:
-            raise HogdetError(f"{where}: these values look like pixels. Divide them by the image's size.")
-        key = f"{index:g}"
-        if not key.isdigit() or (self.names and key not in self.names):
-            raise HogdetError(f"{where}: class {key} is not an index into the {len(self.names)} class names.")
-        label = self.names.get(key, key)
-        if len(values) > 4:
-            xs, ys = values[::2], values[1::2]
-            return Box(label, min(xs), min(ys), max(xs), max(ys))
-        x, y, width, height = values
-        return Box(label, x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    def _layout(self, folder: str, row: Row) -> Layout:
+        """What a config says, or else what all such rows in the folder show."""
+        five = len(row.values) == 5
+        if len(row.values) == 4 or any("kpt_shape" in config for config in self.configs.values()):
+            return "box first"
+        if not five and any(config.get("task") in ("segment", "obb") for config in self.configs.values()):
+            return "polygon"
+        if (folder, five) not in self._layouts:
+            files = []
+            for file in self._by_folder[folder]:
+                with suppress(HogdetError):  # counted when the file is parsed
+                    files.append([one for one in _rows(file) if min(len(one.values), 6) == (5 if five else 6)])
+            try:
+                layout = layout_of_five(files) if five else layout_of_many([one for rows in files for one in rows])
+                self._layouts[folder, five] = layout
+            except HogdetError as error:
+                self._layouts[folder, five] = error
+        if isinstance(known := self._layouts[folder, five], HogdetError):
+            raise HogdetError(str(known))
+        return known
 
 
-def _read_config(root: Path) -> tuple[Path, dict[str, Any]]:
-    files = list_files(root, {".yaml", ".yml"})
-    files = [file for file in files if file.stem in ("data", "dataset")] or files
-    if not files:
-        return root / "data.yaml", {}
-    if len(files) > 1:
-        raise HogdetError(f"{root} holds {some([file.name for file in files])}. Name one of them data.yaml.")
-    try:
-        # BaseLoader leaves every value as text, so a class called `no` or `007` keeps its name.
-        config = yaml.load(read_text(files[0]), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise HogdetError(f"{files[0]}: not valid YAML. {' '.join(str(error).split())}") from None
-    if not isinstance(config, dict):
-        raise HogdetError(f"{files[0]}: expected the keys 'train' and 'names'.")
-    return files[0], config
+def _rows(file: Path) -> list[Row]:
+    return [row for where, line in read_lines(file) if (row := split_row(line, where))]
+
+
+def _label(row: Row, names: Names) -> str:
+    if row.label in names:
+        return names[row.label]
+    if not is_number(row.label):
+        return row.label
+    key = f"{float(row.label):g}"
+    if not key.isdigit() or (names and key not in names):
+        raise HogdetError(f"{row.where}: class {key} is not an index into the {len(names)} class names.")
+    return names.get(key, key)

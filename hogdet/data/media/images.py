@@ -66,6 +66,13 @@ def read_header(path: Path) -> Header:
         return Header((height, width), orientation)
 
 
+def read_thumbnail(path: Path, side: int) -> np.ndarray:
+    """A grey `[side, side]` likeness of an image as it is stored, decoded as cheaply as its format allows."""
+    with _opened(path) as (picture, _):
+        picture.draft("L", (side, side))
+        return np.asarray(picture.convert("F").resize((side, side), Image.Resampling.BOX))
+
+
 def from_pillow(picture: Image.Image) -> Tensor:
     """A Pillow image of any mode as uint8 `[3, H, W]`."""
     if picture.mode.startswith(("I", "F")):

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
+from hogdet.data.folds import held_out
 from hogdet.data.formats.entries import Box, make_sample
 from hogdet.data.media.images import from_pillow
 from hogdet.data.sample import Sample, Splits
-from hogdet.data.splits import Choice, hold_out
+from hogdet.data.splits import Choice
 from hogdet.data.synthetic.figures import DETAIL, FIGURES, Piece, limb, oval, turned
 from hogdet.errors import HogdetError
 
@@ -42,7 +43,9 @@ def synthetic_splits(
         return [_scene(f"{split}_{index:04}", classes, rng) for index, rng in enumerate(rngs)]
 
     fraction = val if isinstance(val, int | float) else 0
-    kept, held = hold_out(scenes("train", train_images if train is not False or fraction else 0), fraction, seed)
+    pool = scenes("train", train_images if train is not False or fraction else 0)
+    numbers = set(held_out([scene.name for scene in pool], [None] * len(pool), fraction, seed)[0])
+    kept, held = ([scene for n, scene in enumerate(pool) if (n in numbers) == side] for side in (False, True))
     tested = scenes("test", test_images if test in (None, "test") else 0)
     return Splits("synthetic", kept if train is not False else [], held, tested)
 

@@ -1,0 +1,5 @@
+format: createml
+root: ???
+train: null
+val: null
+test: null

@@ -1,0 +1,5 @@
+format: cvat
+root: ???
+train: null
+val: null
+test: null

@@ -1,0 +1,5 @@
+format: dota
+root: ???
+train: null
+val: null
+test: null

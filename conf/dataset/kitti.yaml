@@ -1,0 +1,5 @@
+format: kitti
+root: ???
+train: null
+val: null
+test: null

@@ -1,0 +1,5 @@
+format: label_studio
+root: ???
+train: null
+val: null
+test: null

@@ -1,0 +1,5 @@
+format: labelme
+root: ???
+train: null
+val: null
+test: null

@@ -1,0 +1,6 @@
+format: opencv
+root: ???
+train: null
+val: null
+test: null
+label: object

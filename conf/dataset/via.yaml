@@ -1,0 +1,6 @@
+format: via
+root: ???
+train: null
+val: null
+test: null
+label_column: null

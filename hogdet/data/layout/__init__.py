@@ -1,0 +1,1 @@
+"""Finding images, labels, splits and class lists in any folder. Formats only parse."""
