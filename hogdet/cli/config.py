@@ -10,9 +10,10 @@ from hogdet.learning import Settings, recipes
 
 
 @dataclass
-class Reports:
-    """The optional parts of a run's results."""
+class Job:
+    """What both commands take: modules to import first, and the optional parts of the results."""
 
+    imports: list[str] = field(default_factory=list)
     coco: bool = True
     det: bool = False
     tensorboard: bool = False
@@ -20,7 +21,7 @@ class Reports:
 
 
 @dataclass
-class TrainConfig(Settings, Reports):
+class TrainConfig(Settings, Job):
     features: str = str(Settings.features)
     part_features: str = str(Settings.part_features)
     dataset: Any = MISSING
@@ -29,7 +30,7 @@ class TrainConfig(Settings, Reports):
 
 
 @dataclass
-class EvalConfig(Reports):
+class EvalConfig(Job):
     checkpoint: str = MISSING
     dataset: Any = MISSING
     seed: int | None = None

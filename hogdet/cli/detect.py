@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from hogdet.cli import drawings
 from hogdet.cli.coco_results import CocoResults
+from hogdet.cli.commands import import_modules
 from hogdet.cli.interrupts import interruptible
 from hogdet.data.formats.entries import make_sample
 from hogdet.data.formats.files import IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES, list_files
@@ -52,6 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--threshold", type=float, help="the least score, in place of the model's own")
     parser.add_argument("--max-scale", type=float, help="the largest magnification; raise it for smaller objects")
     parser.add_argument("--device", help="cpu, cuda or cuda:N; CUDA if there is one")
+    parser.add_argument(
+        "--import", action="append", default=[], dest="imports", metavar="MODULE", help="one that registers features"
+    )
     return parser
 
 
@@ -80,6 +84,7 @@ def _with_negatives_attached(arguments: Sequence[str]) -> list[str]:
 def _run(options: argparse.Namespace) -> int:
     if options.annotations and not options.coco:
         raise HogdetError("--annotations has no effect without --coco")
+    import_modules(options.imports, os.getcwd())
     model = _model(options)
     paths, drawn, unreadable = _images(options.paths)
     coco = CocoResults(options.coco, paths, model, options.annotations) if options.coco else None

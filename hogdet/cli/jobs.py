@@ -12,6 +12,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, MissingMandatoryValue
 
 from hogdet.cli import overrides, records
+from hogdet.cli.commands import import_modules
 from hogdet.cli.scalars import to_tensorboard
 from hogdet.data import Splits, read_dataset
 from hogdet.errors import HogdetError
@@ -35,6 +36,7 @@ def job(config: DictConfig, schema: type) -> Iterator[tuple[torch.device, Path]]
         with ExitStack() as stack:
             overrides.check_keys(config, schema)
             hydra = HydraConfig.get()
+            import_modules(config.imports, hydra.runtime.cwd)
             device = choose_device(config.device)
             if hydra.mode == RunMode.MULTIRUN:
                 device = stack.enter_context(least_busy(device, Path(hydra.sweep.dir), hydra.job.num))

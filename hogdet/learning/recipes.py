@@ -72,7 +72,7 @@ def _stage(key: str, node: Any) -> Stage:
     options = dict(node)
     kind = pydoc.locate(options.pop("_target_"))
     if not (isinstance(kind, type) and issubclass(kind, Stage)):
-        raise HogdetError(f"{key}: found no stage {node['_target_']}; is its module on PYTHONPATH?")
+        raise HogdetError(f"{key}: found no stage {node['_target_']}; name its module in imports=")
     try:
         inspect.signature(kind).bind(**options)
     except TypeError as error:

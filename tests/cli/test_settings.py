@@ -108,6 +108,7 @@ def test_settings_that_hold_are_accepted(start, overrides):
         ("rescore=[squares,bars]", "cannot go together"),
         ("rescore=context stages.context=null", "rescore=context has no effect"),
         ("recipe=[default,nonlatent]", "takes one name"),
+        ("imports=[nowhere]", "cannot import 'nowhere'"),
         ("+part=4", "unknown setting 'part'"),
         ("~coco", "cannot be deleted"),
         ("+dataset.seed=1", "dataset.seed has no effect"),

@@ -1,6 +1,7 @@
 """Stages, solvers and features from outside the package."""
 
 import csv
+import json
 import os
 import re
 import runpy
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 
 import hogdet
 from hogdet.features import HOG, LBP, Stack
@@ -19,18 +21,20 @@ from hogdet.learning.recipes import AddParts, Initialise, Mine
 
 ROOT = Path(__file__).parents[2]
 QUICK = {"cache_size": 400, "classes": ["robot"], "window_area": 2000, "device": "cpu"}
+SMALL = ["dataset.train_images=12", "dataset.test=false", "coco=false", "device=cpu", "hydra.sweep.dir=sweep"]
 
 
 def snippets(language):
-    page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8").partition("## A stage")[2]
+    page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
     return re.findall(f"```{language}\n(.*?)```", page, re.DOTALL)
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """The working folder, with the page's files in it."""
-    (stage, solver, script), (recipe, method) = snippets("python"), snippets("yaml")
-    files = {"mine.py": stage + solver, "script.py": script}
+    feature, stage, solver, script = snippets("python")
+    recipe, method = snippets("yaml")
+    files = {"my_features.py": feature, "mine.py": stage + solver, "script.py": script}
     files |= {"my_conf/recipe/short.yaml": recipe, "my_conf/method/balanced.yaml": method}
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -51,11 +55,30 @@ def test_the_page_s_script_resumes_to_the_same_model(project, monkeypatch):
     torch.testing.assert_close(runpy.run_path("script.py")["model"].state_dict(), whole.state_dict(), atol=0, rtol=0)
 
 
+def command(line, *more):
+    """Runs one of the page's commands as if it were installed, with the working folder off Python's path."""
+    name, *arguments = shlex.split(line)
+    call = f"import hogdet.cli.{name.removeprefix('hogdet-')} as command; exit(command.main())"
+    start = [ROOT / "train.py"] if name == "hogdet-train" else ["-P", "-c", call]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    return subprocess.check_output([sys.executable, *start, *arguments, *more], env=environment, text=True)
+
+
+def test_the_page_s_feature_trains_sweeps_and_detects(project, scenes):
+    sweep, detect = snippets("bash")[0].splitlines()
+    command(sweep.replace("-m", "--config-dir my_conf -m", 1), *SMALL, "recipe=short", "stages.drop=null")
+    with pytest.raises(hogdet.HogdetError, match="first import the code that registers it"):
+        hogdet.load("sweep/0/model.safetensors")
+    (project / "photos").mkdir()
+    Image.fromarray(scenes.test[0].image().permute(1, 2, 0).numpy()).save("photos/a.png")
+    first, second = (
+        command(detect.replace("MODEL", f"sweep/{job}/model.safetensors"), "--threshold=-inf") for job in "01"
+    )
+    assert json.loads(first)["detections"] and first != second
+
+
 def test_the_page_s_sweep_trains_a_model_for_each_option(project):
-    arguments = shlex.split(snippets("bash")[0])[2:]
-    small = ["dataset.train_images=12", "dataset.test=false", "coco=false", "device=cpu", "hydra.sweep.dir=sweep"]
-    environment = os.environ | {"PYTHONPATH": str(project)}
-    subprocess.run([sys.executable, ROOT / "train.py", *arguments, *small], env=environment, check=True)
+    command(snippets("bash")[1], *SMALL, "features=hog")
     with (project / "sweep" / "summary.csv").open() as file:
         assert [row["stages.drop.share"] for row in csv.DictReader(file)] == ["0.1", "0.3"]
     first, second = (hogdet.load(project / "sweep" / job / "model.safetensors") for job in "01")
