@@ -17,7 +17,7 @@ from hogdet.errors import HogdetError
 _NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
 _LONGEST_STEM = 200  # bytes; file systems allow 255
 _CODE_PAGES = (
-    *("utf-16", "utf-16-le", "utf-16-be", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254"),
     *("cp932", "cp949", "gb18030", "big5hkscs"),
 )
 _SURE = 0.1  # chardet's confidence; its wrong guesses at short lists stay below this

@@ -22,6 +22,7 @@ Choice = str | os.PathLike[str] | float | Literal[False] | None
 
 _TEST_FRACTION = 0.2
 _FEWEST_TO_HOLD_OUT = 20
+_VAL_AS_TEST = "Found no test split, so the validation split serves as one."
 
 
 def read_splits(
@@ -43,6 +44,9 @@ def read_splits(
             if not entries[role] and (choice or role == "train"):
                 raise HogdetError(f"{dataset.root}: no images in the {role} split. Check root and the format.")
 
+    if val is None and test is None and entries["val"] and not entries["test"]:  # its labels are withheld
+        entries["val"], entries["test"] = [], entries["val"]
+        dataset.notes.say(_VAL_AS_TEST)
     if all(choice is None for choice in choices.values()):
         dataset.count_unused()
     identical = identical_images([entry for split in entries.values() for entry in split]) if entries["train"] else []
@@ -144,7 +148,7 @@ def _sources(dataset: Format, choices: dict[str, Choice]) -> dict[str, Split]:
             sources["train"] = free["train"]
     if "val" in sources and "val" in usual and "test" in unnamed and "test" not in sources:
         sources["test"] = sources.pop("val")
-        dataset.notes.say("Found no test split, so the validation split serves as one.")
+        dataset.notes.say(_VAL_AS_TEST)
     return sources
 
 
@@ -162,7 +166,9 @@ def _with_subsets(dataset: Format, choices: dict[str, Choice]) -> tuple[dict[str
     if not subsets.keys() & {"val", "test"}:
         return present, choices
     untold = subsets.pop("", []) + subsets.pop("UNASSIGNED", [])
-    subsets["train"] = subsets["train"] + untold
+    if "train" not in subsets:  # whatever it is called here
+        untold += [entry for name in sorted(subsets.keys() - {"val", "test"}) for entry in subsets.pop(name)]
+    subsets["train"] += untold
     own = {name: Split(name, some.copy) for name, some in subsets.items() if not _usual(present, name, False)}
     own["train"] = Split("train", subsets["train"].copy)
     for name in sorted(subsets.keys() - {"train", "val", "test"}):

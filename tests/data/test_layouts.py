@@ -166,6 +166,20 @@ def test_a_split_column_holds_in_a_named_file(folder):
     assert folder.paths(test="val") == [["a.jpg"], [], ["b.jpg"]]
 
 
+def test_a_split_column_tells_images_of_one_name_apart(folder):
+    folder.images("train/1.jpg", "test/1.jpg")
+    folder.write("a.csv", "Bild,x,y,w,h,split\n1.jpg,1,1,9,9,fit train\n1.jpg,1,1,9,9,test")
+    assert folder.paths() == [["train/1.jpg"], [], ["test/1.jpg"]]
+
+
+def test_validation_serves_when_the_test_labels_are_withheld(folder):
+    folder.images("a/1.jpg", "b/2.jpg", "c/3.jpg")
+    for name in ("a/1.txt", "b/2.txt"):
+        folder.write(name, ROW)
+    folder.write("my.data", "classes = 1\rtrain = a\rvalid = b\rtest = c\reval = coco")
+    assert folder.paths() == [["a/1.jpg"], [], ["b/2.jpg"]]
+
+
 def test_a_folder_of_trains_is_not_the_training_split(folder):
     for name in ("bus", "train"):
         folder.images(f"{name}/1.jpg")

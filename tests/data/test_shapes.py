@@ -230,6 +230,18 @@ def test_opencv_lists(folder):
     assert folder.boxes(None, label="cat") == {"my cat": [("cat", *BOX)], "1": []}
 
 
+def test_coco_areas_show_corners(folder):
+    _, name, document = coco(bbox=BOX, area=400)
+    document["annotations"].append(document["annotations"][0] | {"bbox": [5, 5, 15, 25], "area": 200})
+    assert read(folder, ("coco", name, document)).boxes.tolist() == [BOX, [5, 5, 15, 25]]
+
+
+def test_a_row_of_totals_does_not_turn_percentages_into_pixels(folder):
+    rows = [f"a.jpg,{x},25,20,25,100,80" for x in (10, 40, 70)]
+    text = "\n".join(["image,x,y,width,height,original_width,original_height", *rows, "Total,120,75,60,75,300,240"])
+    assert read(folder, ("csv", "x.csv", text)).boxes[0].tolist() == BOX
+
+
 def test_coco_orphans_are_counted(folder):
     _, name, document = coco(bbox=[10, 20, 20, 20])
     document["annotations"] += [document["annotations"][0] | change for change in ({"image_id": 9}, {"bbox": [-1] * 4})]

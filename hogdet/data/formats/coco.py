@@ -1,5 +1,6 @@
 """COCO JSON, in the official layout or as labelling tools export it."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,9 @@ class Coco(DocumentFormat):
         document = read_json(file)
         names, category_ids = _categories(document, file)
         self.category_ids |= category_ids
+        if "annotations" not in document:
+            self.notes.say(f"{file.name} lists images without their annotations, so they are left out.")
+            return []
 
         entries = {}
         for where, image in _records(document, "images", file):
@@ -63,6 +67,9 @@ class Coco(DocumentFormat):
             )
 
         annotations, orphans = _records(document, "annotations", file), []
+        mode = {"bbox_mode": 0} if _areas_show_corners([annotation for _, annotation in annotations]) else {}
+        if mode:
+            self.notes.say(f"Took each bbox in {file.name} as two corners, as its area shows.")
         for where, annotation in annotations:
             if (entry := entries.get(str(annotation.get("image_id")).removesuffix(".0"))) is None:
                 orphans.append(f"{where}: image_id {annotation.get('image_id')} is not in 'images'.")
@@ -76,7 +83,7 @@ class Coco(DocumentFormat):
                     continue
                 if (category_id := _key(annotation, "category_id", where)) not in names:
                     raise HogdetError(f"{where}: category_id {category_id} is not in 'categories'. Add it.")
-                entry.boxes.append(coco_box(annotation, names[category_id], where, entry.declared_size))
+                entry.boxes.append(coco_box({**mode, **annotation}, names[category_id], where, entry.declared_size))
         if 2 * len(orphans) > len(annotations):
             raise HogdetError(f"{orphans[0]} Add the images, or remove the {len(orphans)} annotations like this.")
         for message in orphans:
@@ -107,6 +114,24 @@ def coco_box(annotation: Record, label: str, where: str, size: tuple[int, int] |
         box = _bbox(annotation, label, where, size)
     ignore, crowd = flag(annotation.get("ignore"), where), flag(annotation.get("iscrowd"), where)
     return Box(*box[:5], ignore, crowd, box.outline, is_prediction(annotation.get("score")))
+
+
+def _areas_show_corners(annotations: list[Record]) -> bool:
+    """Whether the first few areas are all those of boxes from corner to corner, which no mask's would be."""
+
+    def shows(annotation: Record) -> bool:
+        try:
+            x0, y0, x1, y1 = (number(value, "") for value in items(annotation.get("bbox"), ""))
+            return (
+                x1 > x0
+                and y1 > y0
+                and math.isclose((x1 - x0) * (y1 - y0), number(annotation.get("area"), ""), rel_tol=1e-3)
+            )
+        except (HogdetError, ValueError):
+            return False
+
+    first_few = [one for one in annotations[:50] if "bbox_mode" not in one]
+    return len(first_few) > 1 and all(map(shows, first_few)) and any(any(one["bbox"][:2]) for one in first_few)
 
 
 def _bbox(annotation: Record, label: str, where: str, size: tuple[int, int] | None) -> Box:

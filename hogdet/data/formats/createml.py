@@ -25,7 +25,7 @@ class CreateMl(DocumentFormat):
             with entry.parsing():
                 for item in records(first(image, "annotations", "annotation"), where):
                     values = numbers(record(item.get("coordinates"), where), "x y width height", where)
-                    box = centred(str(item.get("label", "")), *values)
+                    box = centred("" if item.get("label") is None else str(item["label"]), *values)
                     entry.boxes.append(box._replace(predicted=is_prediction(item.get("confidence"))))
             entries.append(entry)
         return entries

@@ -7,7 +7,7 @@ from pathlib import Path
 from hogdet.data.formats import label_studio, via
 from hogdet.data.formats.documents import DocumentFormat
 from hogdet.data.formats.entries import Box, Entry
-from hogdet.data.formats.meanings import settle_corner_and_size, settle_fractions
+from hogdet.data.formats.meanings import LARGEST_FRACTION, settle_corner_and_size, settle_fractions
 from hogdet.data.formats.shapes import centred, ellipse, polygon, rectangle, scaled
 from hogdet.data.formats.table import HEADERS, Table, has_header, read_table
 from hogdet.data.formats.text import (
@@ -168,8 +168,10 @@ def _subset_field(table: Table) -> str:
 def _in_percent(table: Table) -> bool:
     """Label Studio's columns stand beside `original_width`. Others say so in their headers."""
     if "original_w" in table.headers and table.layout == ("x0", "y0", "w", "h"):
-        values = [float(row[field]) for _, row in table.rows for field in table.layout if is_number(row[field])]
-        return 1.5 < max(filter(math.isfinite, values), default=0) <= 100.5
+        rows = [[row[field] for field in table.layout] for _, row in table.rows]
+        largest = [max(map(float, row)) for row in rows if all(map(is_number, row)) and not is_background(row)]
+        over = sum(value > 100.5 for value in largest)
+        return max(largest, default=0) > LARGEST_FRACTION and over <= (len(largest) > 3)  # one row may be a total
     return all(re.search("%|percent|pct", table.headers[field], re.IGNORECASE) for field in table.layout)
 
 

@@ -1,6 +1,7 @@
 """Listing folders, and the names of image files."""
 
 import os
+import unicodedata
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from urllib.parse import unquote
@@ -76,5 +77,6 @@ def _names(folder: Path, folders: bool = False) -> list[str]:
 
 def stem_key(name: str) -> str:
     """What the spellings of one image's name share. Only an image suffix is cut, as names hold dots."""
+    name = unicodedata.normalize("NFKC", name)
     stem, dot, suffix = name.rpartition(".")
     return tidy(unquote(stem if f"{dot}{suffix.lower()}" in IMAGE_SUFFIXES else name)).casefold()

@@ -28,7 +28,7 @@ class LabelMe(PerImageFormat):
         entry.declared_size = declared_size(document.get("imageHeight"), document.get("imageWidth"))
         objects: dict[object, Box] = {}
         for index, shape in enumerate(records(document["shapes"], entry.where)):
-            kind = shape.get("shape_type") or "polygon"  # early versions had no other
+            kind = str(shape.get("shape_type") or "polygon").strip().lower()  # early versions had no other
             if kind in _LINES:
                 self.notes.count(NOT_BOXES, file)
                 continue

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from hogdet.data.formats.files import IMAGE_SUFFIXES
 from hogdet.errors import HogdetError
 from hogdet.storage import read_text
 
@@ -17,10 +19,10 @@ HEADERS = {
     "path": "filepath imagepath imgpath path filename file imagename imgname imagefile imagefilename image img "
     "imageurl imageid imgid frame",
     "label": "classname labelname categoryname class label category classid categoryid",
-    "x0": "xmin minx x0 x1 left xtl bboxx x",
-    "y0": "ymin miny y0 y1 top ytl bboxy y",
-    "x1": "xmax maxx x2 x1 right xbr",
-    "y1": "ymax maxy y2 y1 bottom ybr",
+    "x0": "xmin minx x0 x1 left roix1 xtl bboxx x",
+    "y0": "ymin miny y0 y1 top roiy1 ytl bboxy y",
+    "x1": "xmax maxx x2 x1 right roix2 xbr",
+    "y1": "ymax maxy y2 y1 bottom roiy2 ybr",
     "cx": "cx xc xcenter xcentre centerx centrex",
     "cy": "cy yc ycenter ycentre centery centrey",
     "w": "bboxwidth boxwidth bboxw w width",
@@ -100,6 +102,11 @@ def _find_header(
                 cells = (index for row in holders for index, cell in enumerate(row) if "original_width" in cell)
                 if (column := next(cells, None)) is not None:
                     fields[column] = "regions"
+            if "path" not in fields and any(set(layout) <= set(fields) for layout in _LAYOUTS):
+                rows = islice(_lines(text, delimiter, file), _TITLE_ROWS + 1)
+                named = (index for _, row in rows for index, cell in enumerate(row[: len(header)]) if _is_image(cell))
+                if (column := next(named, None)) is not None:
+                    fields[column] = "path"
             if layout := next((layout for layout in _LAYOUTS if {"path", *layout} <= set(fields)), None):
                 return layout, header, fields, delimiter, lines
     return None
@@ -114,6 +121,10 @@ def _lines(text: str, delimiter: str, file: Path) -> Iterator[tuple[str, list[st
                 yield f"{name}:{reader.line_num}", [cell.strip() for cell in cells]
     except csv.Error as error:
         raise HogdetError(f"{file}:{reader.line_num}: {error}. Look for an unclosed quote.") from None
+
+
+def _is_image(cell: str) -> bool:
+    return os.path.splitext(cell)[1].lower() in IMAGE_SUFFIXES
 
 
 def _plain(header: str) -> str:

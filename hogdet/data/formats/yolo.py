@@ -21,7 +21,7 @@ from hogdet.errors import HogdetError
 _FRACTION = rb"-?([01]([.,]\d*)?|\.\d+|\d(\.\d+)?e-\d+)"
 _ROW = re.compile(
     rb"(?m)^[ \t]*(\d+(\.0*)?|[^\d\s#.:-][^:\r\n]{0,60}?)(?:[ \t,;]+\d+)?(?=[^\r\n]*\d[.,]\d|[^\r\n]*\.\d)"
-    rb"([ \t,;]+" + _FRACTION + rb"(?![\d.])){4}([ \t,;]+[-\d.e]+)*[ \t,;]*\r?$"
+    rb"([ \t,;]+" + _FRACTION + rb"(?![\d.])){4}([ \t,;]+[-\d.e]+)*[ \t,;]*$"
 )
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from hogdet.data.formats.entries import Entry, Fault
 from hogdet.data.formats.files import stem_key
@@ -13,35 +14,42 @@ from hogdet.errors import HogdetError
 NO_IMAGE = "Labels whose image is missing or in doubt, left out"
 
 
+class Name(NamedTuple):
+    """What a file calls an image, and the split that it puts it in: each split may have its own `1.jpg`."""
+
+    written: str
+    subset: str
+
+
 def locate(entries: Sequence[Entry], file: Path, finder: ImageFinder) -> None:
     """Set the `path`, or else the `fault`, of the entries of a file that names its images."""
     folder = finder.tree.folder_of(file)
-    matches: dict[str, Match] = {}
-    problems: dict[str, str] = {}
-    for name in dict.fromkeys(entry.written for entry in entries):
+    matches: dict[Name, Match] = {}
+    problems: dict[Name, str] = {}
+    for name in dict.fromkeys(Name(entry.written, entry.subset) for entry in entries):
         try:
-            matches[name] = finder.find(name, folder, file.stem)
+            matches[name] = finder.find(name.written, folder, f"{file.stem}/{name.subset}")
         except HogdetError as error:
             problems[name] = str(error)
     for name in _strays(matches):
-        problems[name] = f"no image {name!r} where the others are. Add it, or remove the entry."
+        problems[name] = f"no image {name.written!r} where the others are. Add it, or remove the entry."
 
     claims = defaultdict(list)
     for name in (name for name in matches if name not in problems):
         claims[matches[name].picture].append(name)
     for picture, names in claims.items():
         for name in _losers(names, matches):
-            problems[name] = f"{names[0]!r} and {names[1]!r} could both be {picture.name}. Restore their folders."
-    paths = {name: finder.tree.path(match.picture) for name, match in matches.items()}
+            both = " and ".join(repr(one.written) for one in names[:2])
+            problems[name] = f"{both} could both be {picture.name}. Restore their folders."
     for entry in entries:
-        if entry.written in problems:
+        if (name := Name(entry.written, entry.subset)) in problems:
             entry.path = Path(entry.written.replace("\\", "/"))
-            entry.fault = Fault(NO_IMAGE, f"{entry.where}: {problems[entry.written]}")
+            entry.fault = Fault(NO_IMAGE, f"{entry.where}: {problems[name]}")
         else:
-            entry.path = paths[entry.written]
+            entry.path = finder.tree.path(matches[name].picture)
 
 
-def _strays(matches: dict[str, Match]) -> list[str]:
+def _strays(matches: dict[Name, Match]) -> list[Name]:
     """The few names that lead only to another split's image or to a mask, where most lead to their own."""
     foreign = [name for name, match in matches.items() if match.foreign]
     homes = {match.picture.folder for match in matches.values() if not match.foreign}
@@ -49,13 +57,13 @@ def _strays(matches: dict[str, Match]) -> list[str]:
     return strays if 2 * len(strays) < len(matches) else []
 
 
-def _losers(names: list[str], matches: dict[str, Match]) -> list[str]:
+def _losers(names: list[Name], matches: dict[Name, Match]) -> list[Name]:
     """Of several names that lead to one image, those that may mean another."""
     if len(names) == 1:
         return []
     best = max((matches[name].fits, matches[name].exact) for name in names)
     winners = [name for name in names if (matches[name].fits, matches[name].exact) == best]
-    spellings = {name.replace("\\", "/").casefold() for name in winners}
+    spellings = {name.written.replace("\\", "/").casefold() for name in winners}
     if not best[0] and len(spellings) > 1:
         return names
     return [name for name in names if name not in winners]

@@ -158,7 +158,7 @@ class Tree:
 
 
 def ends(path: Path) -> bytes:
-    """A file's beginning and end, with its ASCII characters readable whatever the encoding. Blank if unreadable."""
+    """A file's beginning and end, as ASCII with plain line ends whatever its encoding. Blank if unreadable."""
     if not path.is_file() or not os.access(path, os.R_OK):
         return b""
     with path.open("rb") as file:
@@ -166,4 +166,6 @@ def ends(path: Path) -> bytes:
         if len(data) == _SNIFFED_BYTES:
             file.seek(max(path.stat().st_size - _SNIFFED_BYTES, _SNIFFED_BYTES))
             data += file.read()
-    return data.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").strip()
+    return (
+        data.replace(b"\0", b"").replace(b"\r\n", b"\n").replace(b"\r", b"\n").lstrip(b"\xef\xbb\xbf\xff\xfe").strip()
+    )
