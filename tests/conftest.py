@@ -27,6 +27,8 @@ from hogdet.learning.recipes import (
     WholeWindows,
 )
 
+SLOW_FIXTURES = {"real_data", "standin", "models", "quick"}
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -56,6 +58,13 @@ def standin():
             yield counts
 
     return entered
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):

@@ -49,8 +49,9 @@ def float_histograms(images: Tensor, cell: int, grid: list[int]) -> Tensor:
     bottom, right = ((cells + 1) * cell + 2 - before - side for cells, side in zip(grid, images.shape[2:], strict=True))
     pixels = F.pad(images, (before, right, before, bottom), mode="replicate").transpose(0, 1)
     directions, _ = _ballots((pixels.detach() * FINE_LEVELS).round().long())
-    squared = sum(difference.square() for difference in _differences(pixels))
-    magnitude = squared.amax(0).clamp(min=1e-12).sqrt() * MAGNITUDE_STEPS  # type: ignore[union-attr]
+    squared = torch.stack(_differences(pixels)).square().sum(0).amax(0)
+    edges = squared > FINE_LEVELS**-2  # normalisation would make features of rounding errors
+    magnitude = squared.where(edges, 1).sqrt() * edges * MAGNITUDE_STEPS
     votes = F.one_hot(directions, DIRECTIONS).sum(0) * magnitude[..., None]
     far = images.new_tensor(far_shares(cell, bilinear=True))
     shares = torch.cat([far, 2 * cell - far])

@@ -14,6 +14,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import hogdet
 from hogdet.cli import evaluate, train
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SMALL = ["dataset.train_images=24", "dataset.test_images=8", "cache_size=1500", "device=cpu"]
 
@@ -41,7 +43,7 @@ def test_training_reports_and_leaves_its_results(finished):
     names |= {"false_positives.png", "misses.png"}
     assert names | {"comp4_det_test_robot.txt"} == set(os.listdir(folder / "test"))
     metrics = json.loads((folder / "metrics.json").read_text())["test"]
-    assert metrics["ap_area"] > 60 and metrics["coco"]["ap50"] > 60
+    assert metrics["ap_area"] > 95 and metrics["coco"]["ap50"] > 95
     assert metrics["det"]["robot"]["miss_rate_at_1e-4"] < 0.5
 
 
@@ -70,7 +72,7 @@ def test_scalars_go_to_tensorboard(finished):
     ids=lambda overrides: overrides[0],
 )
 def test_other_models_leave_the_same_files(call, tmp_path, overrides):
-    assert call(train, *SMALL[:2], "device=cpu", "coco=false", *overrides) > 5
+    assert call(train, *SMALL[:2], "device=cpu", "coco=false", *overrides) > 80
     call(evaluate, f"checkpoint={tmp_path / 'model.safetensors'}", SMALL[1], "coco=false", folder=tmp_path / "again")
     ours, theirs = (json.loads((f / "metrics.json").read_text())["test"] for f in (tmp_path, tmp_path / "again"))
     assert ours["classes"] == theirs["classes"] and (tmp_path / "report.html").exists()
@@ -133,7 +135,7 @@ def test_a_dry_run_stops_at_a_sheet_of_samples(call, tmp_path):
 def test_every_experiment_trains(call, experiment):
     small = ["dataset=synthetic", "dataset.train_images=12", "dataset.test=false", "classes=null", "cache_size=600"]
     small += ["device=cpu", "window_area=1500", "max_scale=0.7", "dataset.val=0.3", "coco=false", "negatives=around"]
-    assert call(train, f"experiment={experiment}", *small) > 5
+    assert call(train, f"experiment={experiment}", *small) > (50 if experiment == "voc2007_roots" else 68)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,8 @@ from hogdet.learning import training
 from hogdet.learning.recipes import Initialise
 from hogdet.storage import exclusive
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 DROPPED = "mine_1", "mining_cascade", "mine_2", "cascade", "mine_all", "choose_C", "regress", "calibrate"
 QUICK = ["features=hog", "recipe=nonlatent", "cache_size=400", "device=cpu", "coco=false"]
@@ -154,7 +156,7 @@ def test_80_classes_train_and_report(call, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "MOST_CLASSES", 1)
     call(train, *QUICK, "window_area=576", "max_scale=1", "context=0", "interval=2", "symmetry=none")
     found, page = metrics(tmp_path)["test"], (tmp_path / "report.html").read_text()
-    assert len(found["classes"]) == 80 and found["ap11"] > 50
+    assert len(found["classes"]) == 80 and found["ap11"] > 92
     assert all(f"<td>{name}</td>" in page for name in found["classes"])
 
 

@@ -11,6 +11,8 @@ import yaml
 from hogdet.cli.sweeps import summarise
 from hogdet.runtime.devices import least_busy
 
+pytestmark = pytest.mark.slow
+
 TRAIN = Path(__file__).parents[2] / "train.py"
 SMALL = ["dataset.train_images=20", "dataset.val=0.4", "dataset.test_images=4", "features=hog", "recipe=nonlatent"]
 SWEEPS = {

@@ -9,6 +9,8 @@ import hogdet
 from hogdet.learning import Settings, planning
 from hogdet.ops import batching
 
+pytestmark = pytest.mark.slow
+
 GPU = torch.device("cuda")
 
 

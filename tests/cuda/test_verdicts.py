@@ -17,6 +17,8 @@ from hogdet.runtime.caches import cache_folder, settle_triton_cache
 from hogdet.selftest import __main__ as command
 from hogdet.selftest import calls, make
 
+pytestmark = pytest.mark.slow
+
 triton = pytest.importorskip("triton")
 
 DEFINITION = """

@@ -43,6 +43,7 @@ def test_orientation_histograms_are_identical(scene):
         ("lqp", {"layout": "hv7", "colour": "blue"}, False),
     ],
 )
+@pytest.mark.slow
 def test_pattern_histograms_are_identical(scene, give_words, name, options, weighted):
     pattern, (pixels, layout) = named(name, **options), scene(EVERY_CELL + AWKWARD)
     pattern = give_words(pattern) if name == "lqp" else pattern

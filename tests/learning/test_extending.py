@@ -19,6 +19,8 @@ from hogdet.features import HOG, LBP, Stack
 from hogdet.learning import Stage
 from hogdet.learning.recipes import AddParts, Initialise, Mine
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 QUICK = {"cache_size": 400, "classes": ["robot"], "window_area": 2000, "device": "cpu"}
 SMALL = ["dataset.train_images=12", "dataset.test=false", "coco=false", "device=cpu", "hydra.sweep.dir=sweep"]

@@ -24,7 +24,7 @@ def area_ap(model, samples):
     return score(samples, detect(model, samples), model.classes, 0).metrics()["ap_area"]
 
 
-@pytest.mark.parametrize(("name", "least"), [("viola_jones", 35), ("hough", 50), ("haar_svm", 50), ("two_stage", 70)])
+@pytest.mark.parametrize(("name", "least"), [("viola_jones", 72), ("hough", 64), ("haar_svm", 66), ("two_stage", 83)])
 def test_each_kind_learns_both_classes(models, scenes, name, least):
     assert models(name).classes == ["dog", "robot"] and area_ap(models(name), scenes.test) > least
 
@@ -32,12 +32,12 @@ def test_each_kind_learns_both_classes(models, scenes, name, least):
 @pytest.mark.parametrize("name", ["hough", "haar_svm"])
 def test_crops_of_cars_give_a_detector(real_data, name):
     splits = read_dataset("crops", real_data / "uiuc-cars")
-    assert area_ap(hogdet.fit(splits.train, model=name), splits.test) > 90
+    assert area_ap(hogdet.fit(splits.train, model=name), splits.test) > 94
 
 
 def test_a_cascade_goes_on_when_few_objects_cannot_meet_the_held_out_rate(real_data):
     splits = read_dataset("imglab", real_data / "faces")
-    assert area_ap(hogdet.fit(splits.train, model="viola_jones"), splits.test) > 30
+    assert area_ap(hogdet.fit(splits.train, model="viola_jones"), splits.test) > 85
 
 
 def test_the_second_stage_improves_on_the_first(models, scenes):
@@ -70,7 +70,7 @@ def test_a_run_that_keeps_stopping_resumes_to_the_same_model(scenes, quick, name
 @pytest.mark.parametrize("name", ["viola_jones", "hough", "haar_svm"])
 def test_one_image_is_enough_to_train_on(scenes, quick, name):
     sample = next(sample for sample in scenes.train if "robot" in sample.labels)
-    assert area_ap(hogdet.fit([sample], classes=["robot"], **quick[name]), [sample]) > 30
+    assert area_ap(hogdet.fit([sample], classes=["robot"], **quick[name]), [sample]) > 95
 
 
 def test_context_learns_from_a_class_in_another_group():

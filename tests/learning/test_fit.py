@@ -34,6 +34,7 @@ def unbroken(scenes):
     return hogdet.fit(scenes.train[:24], stages=STAGES, parts=2, **QUICK)
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_model_however_images_are_batched(scenes, unbroken, monkeypatch):
     assert not torch.equal(
         hogdet.fit(scenes.train[:24], stages=STAGES, parts=2, seed=1, **QUICK).components[0].root,
@@ -95,7 +96,7 @@ def test_classes_that_do_not_fit_together_train_in_groups(scenes, tmp_path):
     model = hogdet.fit(
         scenes.train, stages=[Initialise(), Mine(), Calibrate()], folder=tmp_path, cache_memory_gb=0, **QUICK
     )
-    assert model.classes == ["dog", "robot"] and metrics(model, scenes.test)["ap_area"] > 60
+    assert model.classes == ["dog", "robot"] and metrics(model, scenes.test)["ap_area"] > 80
     assert hogdet.load(tmp_path / "group-2.safetensors").classes == ["robot"]
 
 
@@ -129,11 +130,12 @@ def test_wrong_settings_are_named(scenes, settings, message):
         hogdet.fit(scenes.train, **settings)
 
 
+@pytest.mark.slow
 def test_a_torch_dataset_trains_with_no_options(scenes):
     robots = [(s, torch.tensor([label == "robot" for label in s.labels], dtype=torch.bool)) for s in scenes.train]
     dataset = [(s.image() / 255, {"boxes": s.boxes[mine], "labels": mine[mine].long()}) for s, mine in robots]
     model = hogdet.fit(dataset, names=["background", "robot"])
-    assert model.classes == ["robot"] and metrics(model, scenes.test)["ap_area"] > 75
+    assert model.classes == ["robot"] and metrics(model, scenes.test)["ap_area"] > 95
 
 
 def shapes(count, sizes, canvas=(160, 200), seed=0, wedge=False):
@@ -167,16 +169,17 @@ def shapes(count, sizes, canvas=(160, 200), seed=0, wedge=False):
         (1, [(60, 60)], (160, 200), 1, (0.9, 1.1)),  # one image
     ],
 )
+@pytest.mark.slow
 def test_defaults_follow_the_boxes(count, sizes, canvas, roots, scales):
     model = hogdet.fit(shapes(count, sizes, canvas))
     assert len(model.components) == roots and scales[0] < model.max_scale < scales[1]
-    assert metrics(model, shapes(4, sizes, canvas, seed=1))["f1"] > 0.85
+    assert metrics(model, shapes(4, sizes, canvas, seed=1))["f1"] > 0.95
 
 
 @pytest.mark.parametrize("name", ["latent_svm", "viola_jones", "hough", "two_stage"])
 def test_classes_that_are_each_other_s_mirror_image_are_told_apart(quick, name):
     model = hogdet.fit(shapes(44, [(60, 60)], (100, 120), wedge=True), **quick.get(name, {"features": "hog"}))
-    assert metrics(model, shapes(10, [(60, 60)], (100, 120), seed=1, wedge=True))["f1"] > 0.9
+    assert metrics(model, shapes(10, [(60, 60)], (100, 120), seed=1, wedge=True))["f1"] > 0.95
 
 
 def test_boxes_too_small_to_train_on_are_not_mined_as_background(state_after):

@@ -78,6 +78,7 @@ def test_a_gpu_agrees(any_model, images):
 @pytest.mark.parametrize(
     "context", [name for name in ("spawn", "fork") if name in multiprocessing.get_all_start_methods()]
 )
+@pytest.mark.slow
 def test_a_model_goes_to_loader_workers(trained, images, context):
     expected = trained(images)
     loader = DataLoader(images, 3, collate_fn=trained, num_workers=1, multiprocessing_context=context, timeout=120)
@@ -129,6 +130,7 @@ def exportable(trained, images):
     return model, batch, torch.export.export(model, (batch[:1],))
 
 
+@pytest.mark.slow
 def test_an_exported_program_detects_alike_on_another_image(exportable, tmp_path):
     model, batch, program = exportable
     torch.export.save(program, tmp_path / "model.pt2")
@@ -137,6 +139,7 @@ def test_an_exported_program_detects_alike_on_another_image(exportable, tmp_path
         torch.testing.assert_close(found, model(images), atol=0.1, rtol=0)
 
 
+@pytest.mark.slow
 def test_onnxruntime_agrees(exportable, tmp_path):
     model, batch, program = exportable
     torch.onnx.export(program, f=tmp_path / "model.onnx", output_names=["boxes", "scores", "labels"], verbose=False)

@@ -56,6 +56,7 @@ def test_faces_in_photos_are_opencv_s(real_data, name):
 
 
 @pytest.mark.parametrize("name", KINDS)
+@pytest.mark.slow
 def test_kernels_and_definitions_detect_alike(portrait, name):
     model, images = shortened(name, 5), [portrait[:, 30:160, 30:181], portrait[:, :30, :70], portrait[:, :5, :3]]
     model.max_scale = 1.3

@@ -12,6 +12,8 @@ import torch
 
 import hogdet
 
+pytestmark = pytest.mark.slow
+
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and owners of files")
 
 # Paths below a file cannot be written, even by root.

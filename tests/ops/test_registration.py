@@ -49,6 +49,7 @@ def calls(models, scenes):
 
 
 @pytest.mark.parametrize("name", OPS)
+@pytest.mark.slow
 def test_an_op_passes_opcheck(calls, name):
     assert set(torch.library.opcheck(getattr(torch.ops.hogdet, name), tuple(calls[name])).values()) == {"SUCCESS"}
 

@@ -74,6 +74,7 @@ def test_the_sheet_draws_wanted_classes_good_detections_and_present_parts(tmp_pa
     assert [text.get_text() for text in axes.texts] == ["1.50"]
 
 
+@pytest.mark.slow
 def test_scoring_loads_no_matplotlib_and_plotting_no_pyplot(tmp_path):
     program = """
 import sys, hogdet.evaluation

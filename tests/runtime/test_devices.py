@@ -34,6 +34,7 @@ def same(ours, theirs):
     return all(torch.equal(a[key].cpu(), b[key]) for a, b in zip(ours, theirs, strict=True) for key in b)
 
 
+@pytest.mark.slow
 def test_the_package_imports_under_a_default_device():
     root = Path(hogdet.__file__).parents[1]
     process = subprocess.run([sys.executable, "-c", IMPORT_ALL], cwd=root, capture_output=True, text=True)

@@ -82,20 +82,21 @@ def test_parts_that_do_not_pay_are_taken_away(state_after, scenes):
     state.root_ap = {"dog": 100, "robot": 0}
     ReviewParts()(state)
     assert [state.components(label)[0].part_count for label in (0, 1)] == [0, 2]
-    assert area_ap(state.model, scenes.test) > 50
+    assert area_ap(state.model, scenes.test) > 72
 
 
 @pytest.mark.parametrize("name", [*METHODS, *RESCORERS])
+@pytest.mark.slow
 def test_every_method_composes_with_parts_and_saves(state_after, scenes, name, tmp_path):
     (stage,) = recipes.build((METHODS | RESCORERS)[name]).values()
     early, late = ([stage], []) if name in METHODS and name != "fwt" else ([], [stage])
     stages = [Initialise(300), *early, Mine(), AddParts(), Mine(), *late, Calibrate(10)]
     if last := name in ("chi_square", "context"):
         stages[-2:] = Calibrate(10), stage
-    state = state_after(scenes.train[:30], stages, classes=["dog"], parts=2, cache_size=600, window_area=2000)
+    state = state_after(scenes.train[:30], stages, classes=["robot"], parts=2, cache_size=600, window_area=2000)
     hogdet.save(state.model, tmp_path / "model")
     model = hogdet.load(tmp_path / "model")
-    assert area_ap(model, scenes.test) == area_ap(state.model, scenes.test) > 40
+    assert area_ap(model, scenes.test) == area_ap(state.model, scenes.test) > (88 if name == "pls" else 93)
     (component,) = model.components
     shares = [float((filters != 0).float().mean()) for filters in (component.root, component.parts.filters)]
     if name.endswith("wt"):

@@ -132,6 +132,7 @@ def test_a_problem_ends_the_same_in_a_batch_as_alone():
 
 
 @pytest.mark.parametrize(("count", "width"), [(300, 40_000), (40_000, 32)])
+@pytest.mark.slow
 def test_the_number_of_threads_changes_nothing(count, width, monkeypatch):
     monkeypatch.setattr(hinge, "MAX_ITER", 2)
     problem, before, solutions = random_problem(0, count, width), torch.get_num_threads(), []

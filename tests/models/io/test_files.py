@@ -89,7 +89,7 @@ def area_ap(model, samples):
 
 
 def test_the_bundled_models_find_people(people):
-    assert area_ap(hogdet.load("person"), people) > 85 and area_ap(hogdet.load("person-fast"), people) > 80
+    assert area_ap(hogdet.load("person"), people) > 95 and area_ap(hogdet.load("person-fast"), people) > 89
 
 
 def test_the_bundled_models_are_small_and_say_where_they_come_from():
@@ -135,7 +135,7 @@ def test_an_imported_model_finds_people_with_and_without_a_cascade(real_data, pe
     train = [sample for sample in read_dataset("inria", real_data / "inria", test=False).train if sample.labels]
     hogdet.learn_cascade(model, train[::6])
     assert model.components[0].parts.threshold.isfinite()
-    assert dense > 85 and area_ap(model, people) > dense - 2
+    assert dense > 94 and area_ap(model, people) > dense - 2
 
 
 def test_a_grammar_model_is_refused(real_data):

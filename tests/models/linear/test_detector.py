@@ -49,6 +49,7 @@ def test_every_way_of_passing_images_agrees(trained, images):
     assert trained([]) == []
 
 
+@pytest.mark.slow
 def test_kernels_and_definitions_detect_alike(trained, images):
     with hogdet.backend("definitions"):
         expected = trained(images[:2])
