@@ -1,7 +1,11 @@
 """Each tool's shapes, and the fields that change what a box's numbers mean. Images are 100 wide and 80 high."""
 
+import contextlib
 import json
 import math
+import os
+import random
+import re
 
 import numpy as np
 import pytest
@@ -11,6 +15,7 @@ from torchvision.ops import box_convert
 
 from hogdet.errors import HogdetError
 
+MUTATIONS = int(os.environ.get("HOGDET_MUTATIONS", 200)) // 10
 BOX = [10, 20, 30, 40]
 # A rectangle of 40 by 10 about (50, 40), turned 30 degrees clockwise. torchvision turns anticlockwise.
 CORNERS = box_convert(torch.tensor([[50.0, 40, 40, 10, -30]]), "cxcywhr", "xyxyxyxy")[0].tolist()
@@ -160,6 +165,23 @@ def test_turned_shapes_keep_their_angle(folder, case):
 @pytest.mark.parametrize("points", ["0.62 0.45 0.78 0.48 0 0", "0.62 0.45 0.93 0.78 0.48 0.71", "0.62 0.45 2 0 0 0"])
 def test_keypoints_follow_the_box(folder, points):
     assert read(folder, yolo(f"0 0.7 0.375 0.2 0.25 {points}")).boxes.tolist() == [[60, 20, 80, 40]]
+
+
+@pytest.mark.parametrize("case", UPRIGHT + TURNED, ids=lambda case: case[0])
+def test_any_damage_gives_samples_or_our_error(folder, case):
+    format, name, content = case
+    read(folder, case)
+    tokens = re.findall(r'"[^"]*"|[\w.]+|.', content if isinstance(content, str) else json.dumps(content), re.DOTALL)
+    splices = ["", "null", "[]", "{}", "[[]]", "true", "-1", "0", "1e999", "NaN", '"x"', "9" * 400, *tokens]
+    rng = random.Random(0)
+    for _ in range(MUTATIONS):
+        place = rng.randrange(len(tokens))
+        folder.write(
+            name, "".join([*tokens[:place], rng.choice(splices[: rng.choice([12, None])]), *tokens[place + 1 :]])
+        )
+        with contextlib.suppress(HogdetError):
+            for sample in folder.read(rng.choice([format, None])).train:
+                assert sample.boxes.isfinite().all() and (sample.boxes[:, 2:] > sample.boxes[:, :2]).all()
 
 
 def test_a_turned_ellipse(folder):

@@ -1,6 +1,7 @@
 """The names of numbered classes, from the list that is nearest to a label file."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from hogdet.data.formats.files import stem_key
@@ -24,6 +25,9 @@ class ClassLists:
             for file in tree.files({".txt", ".list", ".json"})
             if (_USUAL.fullmatch(file.stem) or file.name == "notes.json") and stem_key(file.stem) not in tree.pictures
         ]
+        self._by_folder = defaultdict(list)
+        for file in (*self._configured, *self._files):
+            self._by_folder[Path(tree.folder_of(file))].append(file)
         self._lists: dict[Path, Names] = {}
         self._chosen: dict[tuple[str, str], Names] = {}
 
@@ -46,7 +50,11 @@ class ClassLists:
             usual = file.suffix == ".names" or file.stem.lower() == "classes"
             return above and configured, depth, above, shared, configured, -len(place.steps), usual
 
-        ranked = sorted([*self._configured, *self._files], key=nearness, reverse=True)
+        # With a list beside the labels only those above can win, and there may be thousands.
+        ancestors = [path for folder in folders for path in (Path(folder), *Path(folder).parents)]
+        close = [file for path in ancestors for file in self._by_folder.get(path, ())]
+        beside = any(self._read(file) for file in self._by_folder.get(Path(folders[0]), ()))
+        ranked = sorted(close if beside else [*self._configured, *self._files], key=nearness, reverse=True)
         lists = (file for file in ranked if self._read(file))
         if (best := next(lists, None)) is None:
             return {}
