@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 SHARED_KB = {75: 64, 86: 99, 90: 227}
 
 every_case = pytest.mark.parametrize("name", cases())
-pytestmark = pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs Triton")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs Triton")]
 
 
 @functools.cache
