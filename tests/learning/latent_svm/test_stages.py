@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torchvision.ops import box_iou
 
 import hogdet
 from hogdet.evaluation import score
@@ -8,7 +9,16 @@ from hogdet.learning import recipes
 from hogdet.learning.latent_svm import examples
 from hogdet.learning.latent_svm.fitting import problem_of
 from hogdet.learning.latent_svm.leaving_out import solved_without
-from hogdet.learning.recipes import AddParts, Calibrate, Initialise, Mine, Relabel, ReviewParts, TrainParts
+from hogdet.learning.recipes import (
+    AddParts,
+    Calibrate,
+    Initialise,
+    Mine,
+    RegressBoxes,
+    Relabel,
+    ReviewParts,
+    TrainParts,
+)
 
 METHODS, RESCORERS = recipes.choices("method"), recipes.choices("rescore")
 
@@ -48,6 +58,32 @@ def test_mining_helps(state_after, scenes):
     Mine()(state)
     Mine()(state)
     assert area_ap(state.model, scenes.test) > before + 2
+
+
+@pytest.mark.parametrize("stage", [Relabel(), TrainParts(1, 10)], ids=["Relabel", "TrainParts"])
+def test_a_latent_stage_moves_the_positives(state_after, scenes, stage):
+    state = state_after(scenes.train, [Initialise(300), AddParts()], classes=["robot"], components=1, parts=2)
+    (cache,) = state.caches.values()
+    before = torch.cat([cache.appearance, cache.geometry], 1)[cache.slots(1)]
+    stage(state)
+    after = torch.cat([cache.appearance, cache.geometry], 1)[cache.slots(1)]
+    assert (torch.cdist(after, before).amin(1) > 1).float().mean() > 0.4
+
+
+@pytest.mark.parametrize("symmetry", ["folded", "pair"])
+def test_regression_tightens_the_boxes(state_after, scenes, symmetry):
+    state = state_after(scenes.train, [Initialise(), Relabel(), Mine()], classes=["dog"], symmetry=symmetry)
+    state.model.categories[0].averaging = None
+    dogs = [sample for sample in scenes.test if "dog" in sample.labels]
+
+    def overlap():
+        pairs = zip(state.model.detect_all([dog.image() for dog in dogs]), dogs, strict=True)
+        best = torch.cat([box_iou(found["boxes"][:1], dog.boxes).amax(1) for found, dog in pairs])
+        return best[best > 0.5].mean()
+
+    before = overlap()
+    RegressBoxes()(state)
+    assert overlap() > before + 0.04
 
 
 def test_the_cache_keeps_to_its_size_and_holds_nothing_twice(state_after, scenes):
