@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from fixtures import Setup, inria, metrics, photos, run, voc_models
 from hydra import compose, initialize_config_module
-from hydra.utils import instantiate
+from omegaconf import OmegaConf
 from timing import race, table, target
 from torch import Tensor
 
@@ -16,7 +16,7 @@ from hogdet.cli.report import scored
 from hogdet.features import named
 from hogdet.features.pyramid.layout import Layout
 from hogdet.features.pyramid.pyramid import Pyramid
-from hogdet.learning import Settings
+from hogdet.learning import Settings, recipes
 from hogdet.learning.planning import plan
 from hogdet.learning.training import train
 from hogdet.ops.filters import filter_responses, quantise
@@ -53,7 +53,7 @@ def gpu_training(setup: Setup) -> str:
         register()
         config = compose("train", ["experiment=inria_root", f"device={setup.device}"])
     settings = Settings(**{field.name: config[field.name] for field in fields(Settings)} | {"patterns": {}})
-    stages = [instantiate(node, _convert_="all") for node in config.stages.values() if node]
+    stages = [stage for stage in recipes.build(OmegaConf.to_container(config.stages)).values() if stage]
     (seconds,) = race([lambda: train(plan(decoded, settings), stages)], 1)
     rows = [["`experiment=inria_root`", f"{seconds:.1f}"]]
     target(f"the INRIA root: trained in {ROOT_SECONDS} s", seconds <= ROOT_SECONDS)

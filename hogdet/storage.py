@@ -20,6 +20,8 @@ _CODE_PAGES = (
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254"),
     *("cp932", "cp949", "gb18030", "big5hkscs"),
 )
+_TWO_BYTES = re.compile("gb|big5|euc|s(hift)?.?jis|(cp|windows-)9", re.IGNORECASE)
+_UTF8_IDEOGRAPH = re.compile(rb"[\xe3-\xef][\x80-\xbf]{2}")
 _SURE = 0.1  # chardet's confidence; its wrong guesses at short lists stay below this
 # Western accents seldom adjoin, and these single bytes are more likely Turkish or Central European letters.
 _NOT_WESTERN = re.compile(
@@ -41,7 +43,10 @@ def read_text(path: Path) -> str:
 def decoded(data: bytes, path: Path, declared: str | None = None) -> str:
     """Valid UTF-8 as it is, else by the encoding that the file declares, else by a guess that is beyond doubt."""
     if b"\0" not in data:  # which UTF-16 has
-        for encoding in filter(None, ("utf-8-sig", declared and re.sub("(?i)^gb2312$", "gb18030", declared))):
+        encodings = ["utf-8-sig", re.sub("(?i)^gb2312$", "gb18030", declared or "")]
+        if _TWO_BYTES.match(declared or "") and not _UTF8_IDEOGRAPH.search(data):
+            encodings.reverse()  # some of their characters are also a Latin letter's UTF-8
+        for encoding in encodings:
             with suppress(LookupError, UnicodeError):
                 return data.decode(encoding)
     guess = chardet.detect(data, include_encodings=_CODE_PAGES)

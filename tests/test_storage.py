@@ -1,7 +1,7 @@
 import pytest
 
 from hogdet.errors import HogdetError
-from hogdet.storage import read_text, write_whole
+from hogdet.storage import decoded, read_text, write_whole
 
 
 @pytest.mark.parametrize("name", ["\u732b", "\u2713", "\u2116", "cr\xe8me"])
@@ -38,3 +38,10 @@ def test_other_encodings_are_read_rightly_or_refused(tmp_path, text, encoding):
         assert read_text(path) == text
     except HogdetError as error:
         assert "classes.txt" in str(error) and "UTF-8" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("name", "declared"), [("猫", "GBK"), ("猫", "gb2312"), ("猫狗", "GBK"), ("척", "EUC-KR"), ("crème", "ISO-8859-1")]
+)
+def test_a_declaration_counts_unless_the_text_is_plainly_utf8(tmp_path, name, declared):
+    assert decoded(name.encode(declared), tmp_path, declared) == decoded(name.encode(), tmp_path, declared) == name
