@@ -93,6 +93,7 @@ def test_mistakes_get_one_line(photos, tmp_path, capsys, arguments, message):
     assert message in error
 
 
+@pytest.mark.slow
 def test_it_starts_without_slow_imports_and_stops_quietly_for_a_closed_pipe(photos, tmp_path):
     for n in range(20):
         shutil.copy("photos/7.png", f"photos/copy {n}.png")

@@ -37,6 +37,7 @@ def start(call, monkeypatch):
 
 
 @pytest.mark.parametrize("other", ["experiment=inria_parts", "experiment=inria_nonlatent", "recipe=thorough"])
+@pytest.mark.slow
 def test_a_model_keeps_its_own_stages_in_any_recipe(start, other):
     assert start(*TINY, other, "model=two_stage")[1][-2:] == ["Calibrate", "Verify"]
     assert "RegressBoxes" not in start(*TINY, other, "model=haar_svm")[1]
@@ -54,6 +55,7 @@ def test_hydra_and_fit_give_a_model_the_same_settings_and_stages(start, name):
     assert stages == [type(stage).__name__ for stage in recipes.compose(name).values() if stage]
 
 
+@pytest.mark.slow
 def test_help_lists_the_groups_and_the_stages_options():
     text = subprocess.check_output([sys.executable, ROOT / "train.py", "--help"], text=True)
     for group in ("model", "recipe", "method", "rescore"):
@@ -117,6 +119,7 @@ def test_settings_that_hold_are_accepted(start, overrides):
         ("dry_run=true model=hough method=pls", "PLS does not apply"),
     ],
 )
+@pytest.mark.slow
 def test_hydra_refuses_what_would_be_dropped(call, overrides, message):
     with pytest.raises(SystemExit, match=f"^error: .*{message}"):
         call(train, *TINY, *overrides.split())
@@ -186,6 +189,7 @@ def test_evaluation_refuses_what_would_be_dropped(call, models, monkeypatch, set
         call(evaluate, "checkpoint=x", *TINY, setting)
 
 
+@pytest.mark.slow
 def test_a_sweep_may_leave_a_setting_idle_only_because_of_what_it_varies(tmp_path):
     sweep = ["-m", *TINY, "dry_run=true", "features=hog,lbp", "+patterns.norm=l2", "hydra.sweep.dir=sweep"]
     command = [sys.executable, ROOT / "train.py", *sweep]

@@ -141,6 +141,7 @@ def test_configs_change_no_default(format):
     assert yaml.safe_load((CONFIGS / f"{format}.yaml").read_text()) == common | defaults
 
 
+@pytest.mark.slow
 def test_import_is_light():
     code = "import sys, hogdet.data; sys.exit(bool({'torchvision', 'matplotlib'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], cwd=CONFIGS.parents[1]).returncode == 0

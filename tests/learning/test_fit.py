@@ -44,6 +44,7 @@ def test_one_seed_gives_one_model_however_images_are_batched(scenes, unbroken, m
     assert_same_model(hogdet.fit(scenes.train[:24], stages=STAGES, parts=2, image_memory_gb=0, **QUICK), unbroken)
 
 
+@pytest.mark.slow
 def test_a_run_that_keeps_filling_the_disk_resumes_to_the_same_model(scenes, unbroken, tmp_path, monkeypatch):
     writes, stops = [], 0
 
@@ -92,6 +93,7 @@ def test_another_run_never_uses_or_replaces_what_is_there(scenes, tmp_path, last
     assert file.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_classes_that_do_not_fit_together_train_in_groups(scenes, tmp_path):
     model = hogdet.fit(
         scenes.train, stages=[Initialise(), Mine(), Calibrate()], folder=tmp_path, cache_memory_gb=0, **QUICK

@@ -149,6 +149,7 @@ def test_onnxruntime_agrees(exportable, tmp_path):
         torch.testing.assert_close(list(map(torch.tensor, found)), list(model(images)[0].values()), atol=0.1, rtol=0)
 
 
+@pytest.mark.slow
 def test_features_export_too(images):
     features, batch = hogdet.features.named("lbp_ltp_haar_hog"), torch.stack(images)[..., :40, :56]
     torch.testing.assert_close(torch.export.export(features, (batch * 0,)).module()(batch), features(batch))

@@ -39,6 +39,7 @@ def shortened(name, stages):
 
 
 @pytest.mark.parametrize("name", KINDS)
+@pytest.mark.slow
 def test_an_imported_cascade_finds_opencv_s_very_boxes(portrait, name, tmp_path):
     path = CASCADES / f"haarcascade_{name}.xml"
     assert sorted(hogdet.load(path)([portrait])[0]["boxes"].tolist()) == sorted(opencv(path, portrait).tolist())

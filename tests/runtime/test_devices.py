@@ -61,6 +61,7 @@ def test_a_model_on_the_host_ignores_the_default_device(any_model, scenes, tmp_p
         assert plotting.plot_model(model).axes
 
 
+@pytest.mark.slow
 def test_reading_training_and_evaluation_ignore_the_default_device():
     def work():
         data = read_dataset("synthetic", train_images=12, test_images=3)

@@ -51,6 +51,7 @@ def test_a_fold_has_a_screen_of_its_own(screened):
     assert 0.8 < similarity < 0.999
 
 
+@pytest.mark.slow
 def test_the_figure_includes_context(scenes):
     class Note(Stage):
         def __call__(self, state):

@@ -40,6 +40,7 @@ SHAPES = [{"symmetry": "folded"}, {"symmetry": "pair", "components": 2}, {"symme
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.slow
 def test_relabelling_never_raises_the_objective(state_after, scenes, shape):
     state = state_after(scenes.train, [Initialise(500), Mine(20), AddParts()], C=0.002, **shape)
     losses = []
@@ -113,6 +114,7 @@ def test_a_folded_model_with_parts_is_its_own_mirror_image(state_after, scenes):
         assert (component.parts.costs[:, ::2] >= 0.001).all()
 
 
+@pytest.mark.slow
 def test_parts_that_do_not_pay_are_taken_away(state_after, scenes):
     state = state_after(scenes.train, [Initialise(300), Mine(20), AddParts()], parts=2)
     state.root_ap = {"dog": 100, "robot": 0}
